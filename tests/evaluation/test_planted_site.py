@@ -13,7 +13,8 @@ from newsmill.evaluation.log import Log
 from newsmill.evaluation.moments import Moment
 from newsmill.evaluation.replay import Replay
 from newsmill.ranking.blend import from_arrays
-from newsmill.ranking.scorer import Scorer, Scoring
+from newsmill.ranking.row_scorer import RowScorer
+from newsmill.ranking.scorer import Scoring
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View
 
@@ -84,7 +85,7 @@ def test_a_replay_gives_the_lists_that_spark_published(site):
     [(_, snapshot, rows)] = replay.walk([moment])
     users = sorted(set(view.read("reads")["user_id"].to_pylist()))
     blend = from_arrays(warehouse.read_model(warehouse.version("blend", release.tables["blend"])))
-    scorer = Scorer(snapshot, Scoring(blend=blend))
+    scorer = RowScorer(snapshot, Scoring(blend=blend))
     replayed = scorer.recommend(rows.set_column(0, "user_id", [users])).to_pandas()
     both = replayed.merge(view.read("recommendations").to_pandas(), on=["user_id", "rank"])
     assert len(both) == 10 * len(users)

@@ -10,11 +10,12 @@ from newsmill.errors import NewsmillError
 from newsmill.ranking import features
 from newsmill.ranking import snapshot as constants
 from newsmill.ranking.blend import Trees, from_arrays, to_arrays
-from newsmill.ranking.readers import READER_ROWS, Readers
+from newsmill.ranking.reader_rows import READER_ROWS, ReaderRows
+from newsmill.ranking.row_scorer import RowScorer
 from newsmill.ranking.rules import ListSettings, RuleSettings
-from newsmill.ranking.scorer import Scorer, Scoring
+from newsmill.ranking.scorer import Scoring
 from newsmill.ranking.signals import SIGNALS
-from newsmill.ranking.snapshot import SITE, SNAPSHOT, Snapshot
+from newsmill.ranking.stored_snapshot import SITE, SNAPSHOT, StoredSnapshot
 from newsmill.ranking.weights import WeightSettings
 
 NOW = datetime(2025, 3, 10, 12, tzinfo=UTC)
@@ -71,7 +72,7 @@ def snapshot(candidates=CANDIDATES, others=(EARLIER,), **site):
         **site,
     }
     stories = pa.Table.from_pylist([*others, *placed], SNAPSHOT.schema)
-    return Snapshot(stories, pa.Table.from_pylist([site], SITE.schema))
+    return StoredSnapshot(stories, pa.Table.from_pylist([site], SITE.schema))
 
 
 def trees_that_like_the_least_read(shortlist=30):
@@ -92,7 +93,7 @@ def only(**weights):
 
 def listed(reader, stories=None, weights=None, rules=None, blend=None, **lists):
     weights, rules = weights or only(popularity=1), RuleSettings(**rules or {})
-    scorer = Scorer(
+    scorer = RowScorer(
         stories or snapshot(), Scoring(weights, ListSettings(**lists), rules, blend or {})
     )
     return scorer.recommend(rows(reader)).to_pydict()
@@ -106,7 +107,7 @@ class TestEveryScorer:
             only(**{name: 1}) if name in SIGNALS else WeightSettings(),
             blend=trees_that_like_the_least_read() if name == "learned" else {},
         )
-        return lambda stories=None: Scorer(snapshot() if stories is None else stories, scoring)
+        return lambda stories=None: RowScorer(snapshot() if stories is None else stories, scoring)
 
     def test_an_unknown_reader_gets_what_is_trending(self, scorer):
         own, trending = scorer().recommend(rows({"user_id": "stranger"})), scorer().trending()
@@ -177,7 +178,7 @@ class TestEveryScorer:
 )
 def test_signals_match_a_hand_calculation(name, expected):
     stories = snapshot()
-    scores = SIGNALS[name].score(stories, Readers(rows(READER), stories))
+    scores = SIGNALS[name].score(stories, ReaderRows(rows(READER), stories))
     np.testing.assert_allclose(scores, [expected], atol=1e-6)
 
 
@@ -288,7 +289,7 @@ def test_features_of_a_shown_list_match_a_hand_calculation():
         "seen_at": [ago(9), ago(9), ago(4), ago(3)],
     }
     stories = snapshot()
-    first = Scorer(stories, Scoring()).first_pass(rows(asked), shown=True)
+    first = RowScorer(stories, Scoring()).first_pass(rows(asked), shown=True)
     found = features.of_shown(stories, first.readers, first.signals)
     lift = math.log((30 + 3) / (70 * 40 / 200 + 3))
     expected = {

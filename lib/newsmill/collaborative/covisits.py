@@ -8,7 +8,8 @@ from pydantic import Field
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from newsmill.collaborative.decay import FAINTEST, decayed, horizon
+from newsmill.collaborative.decay import decayed, horizon
+from newsmill.inference.decay import FAINTEST
 from newsmill.pipeline.job import Context, job
 from newsmill.settings import Section
 from newsmill.warehouse.schemas import COVISITS

@@ -5,9 +5,7 @@ from datetime import datetime, timedelta
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-# After this many half-lives a click weighs under a thousandth, and the costly counts leave it out.
-HORIZON = 10
-FAINTEST = 0.5**HORIZON
+from newsmill.inference.decay import HORIZON
 
 
 def decayed(time: Column, now: datetime, half_life_hours: float) -> Column:

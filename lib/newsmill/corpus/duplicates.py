@@ -11,8 +11,7 @@ from pyspark.sql import functions as F
 from newsmill.pipeline.frames import collect, map_batches, or_empty
 from newsmill.pipeline.job import Context, job
 from newsmill.settings import Section
-from newsmill.similarity.lsh import band_keys, rows_for
-from newsmill.similarity.minhash import signatures
+from newsmill.similarity.copies import HOURS_BY_SHINGLES, band_rows, bucket_keys
 from newsmill.text.shingles import shingles
 from newsmill.warehouse.columns import from_matrix
 from newsmill.warehouse.schemas import (
@@ -26,10 +25,6 @@ from newsmill.warehouse.schemas import (
     columns,
 )
 
-# At the default threshold of 0.8 these make 21 bands of 6 rows. A pair shares a band with
-# probability 0.998 at 0.8, 0.28 at 0.5 and 0.001 at 0.2.
-MINIMA = 128
-RECALL = 0.99
 # An article is compared with this many of a bucket's earliest, so a footer that thousands share
 # costs pairs in proportion to them, not to their square.
 MAX_BUCKET = 10
@@ -37,9 +32,6 @@ MAX_BUCKET = 10
 # buckets so crowded are mostly footer, and are duplicates only if their headlines agree.
 CROWD = 100
 CROWDED_SHARE = 0.25
-# "Photos of the Day" is a new item every day. Two texts of fewer shingles than a key here are
-# duplicates only within that many hours.
-HOURS_BY_SHINGLES = {20: 12, 60: 72}
 
 # `size` counts an article's shingles. They are as large as its text, so they are not stored.
 ARTICLE_SIGNATURES = Table(
@@ -62,19 +54,16 @@ def article_signatures(
     articles: DataFrame, settings: DuplicateSettings, context: Context
 ) -> DataFrame:
     """Hash each article's text into the buckets where its near-duplicates are found."""
-    rows, seed = rows_for(settings.threshold, MINIMA, RECALL), context.seed
+    rows, seed = band_rows(settings.threshold), context.seed
 
     def sign(batch: pa.RecordBatch) -> dict[str, Any]:
         hashes, offsets = _shingles(batch)
-        minima = signatures(hashes >> np.uint64(32), offsets, MINIMA, seed)
-        # One more band, of all the minima, lets exact copies meet when the others are crowded.
-        keys = np.hstack([band_keys(minima, rows), band_keys(minima, MINIMA)])
         return {
             "article_id": batch["article_id"],
             "published_at": batch["published_at"],
             "title": batch["title"],
             "size": np.diff(offsets),
-            "keys": from_matrix(keys),
+            "keys": from_matrix(bucket_keys(hashes, offsets, rows, seed)),
         }
 
     texts = articles.select(

@@ -11,10 +11,13 @@ from newsmill.collaborative.clusters import ClusterCountSettings
 from newsmill.evaluation.log import HOUR, Log, to_times
 from newsmill.evaluation.moments import Moment
 from newsmill.evaluation.tallies import ArticleTally, ClassTally, EdgeTally
-from newsmill.ranking.candidates import TO_HOURLY, CandidateSettings
-from newsmill.ranking.readers import READER_ROWS, RECENT_READS
+from newsmill.inference.decay import TO_HOURLY
+from newsmill.ranking.candidates import CandidateSettings
+from newsmill.ranking.reader_rows import READER_ROWS
+from newsmill.ranking.readers import RECENT_READS
 from newsmill.ranking.rules import RuleSettings
-from newsmill.ranking.snapshot import SITE, SNAPSHOT, Snapshot, fresh_hours
+from newsmill.ranking.snapshot import fresh_hours
+from newsmill.ranking.stored_snapshot import SITE, SNAPSHOT, StoredSnapshot
 from newsmill.warehouse.columns import (
     from_matrix,
     positions,
@@ -39,7 +42,7 @@ class Counts:
     candidates: CandidateSettings
     rules: RuleSettings
 
-    def show(self, moment: Moment, rows: pa.Table) -> tuple[Snapshot, pa.Table]:
+    def show(self, moment: Moment, rows: pa.Table) -> tuple[StoredSnapshot, pa.Table]:
         """Advance to a moment. Give its snapshot, and complete its readers' rows."""
         log = self.log
         for tally in self.articles.values():
@@ -65,7 +68,7 @@ class Counts:
         recent = log.reads.article[log.reads.before(moment.readers, moment.times, RECENT_READS)[0]]
         stories = np.concatenate([candidates, np.setdiff1d(recent, candidates)])
         site = self._site(moment.now, available[is_out])
-        snapshot = Snapshot(self._stories(stories, len(candidates), available), site)
+        snapshot = StoredSnapshot(self._stories(stories, len(candidates), available), site)
         return snapshot, with_nulls(
             dict(zip(rows.column_names, rows.columns, strict=True)) | added, READER_ROWS
         )

@@ -12,8 +12,10 @@ from newsmill.evaluation.metrics import K, Scores
 from newsmill.evaluation.moments import Moment
 from newsmill.evaluation.replay import Replay
 from newsmill.evaluation.rivals import BLEND, Neighbours, possible_signals, score_all
-from newsmill.ranking.scorer import FirstPass, Scorer, Scoring
-from newsmill.ranking.snapshot import Snapshot
+from newsmill.ranking.reader_rows import ReaderRows
+from newsmill.ranking.row_scorer import RowScorer
+from newsmill.ranking.scorer import FirstPass, Scoring
+from newsmill.ranking.stored_snapshot import StoredSnapshot
 from newsmill.warehouse.columns import owners, positions
 from newsmill.warehouse.schemas import HALF_LIFE_HOURS, LONG, REAL, TEXT, TIME, Table, columns
 
@@ -46,7 +48,7 @@ class Judge:
         for moment, snapshot, rows in self.replay.walk(moments):
             if not len(snapshot):
                 continue
-            scorer, is_shown = Scorer(snapshot, self.scoring), moment.protocol == "impressions"
+            scorer, is_shown = RowScorer(snapshot, self.scoring), moment.protocol == "impressions"
             first = scorer.first_pass(rows, is_shown)
             candidates = positions(snapshot.candidates["article_id"], log.stories["article_id"])
             models = score_all(scorer, first, neighbours.score(moment, candidates), signals)
@@ -60,8 +62,8 @@ class Judge:
     def _lists(
         self,
         moment: Moment,
-        scorer: Scorer,
-        first: FirstPass,
+        scorer: RowScorer,
+        first: FirstPass[ReaderRows],
         models: dict[str, np.ndarray],
     ) -> Iterator[tuple[str, Scores]]:
         wanted = np.bincount(moment.wanted(self.replay.log)[0], minlength=len(moment.readers))
@@ -79,8 +81,8 @@ class Judge:
     def _impressions(
         self,
         moment: Moment,
-        scorer: Scorer,
-        first: FirstPass,
+        scorer: RowScorer,
+        first: FirstPass[ReaderRows],
         models: dict[str, np.ndarray],
     ) -> Iterator[tuple[str, Scores]]:
         shown, offsets = moment.shown(self.replay.log)
@@ -119,7 +121,7 @@ def _sums(scores: Scores, segments: dict[str, np.ndarray]) -> Iterator[dict]:
                 yield {"segment": segment, "metric": metric, **sums}
 
 
-def _beyond_accuracy(snapshot: Snapshot, picks: np.ndarray) -> Scores:
+def _beyond_accuracy(snapshot: StoredSnapshot, picks: np.ndarray) -> Scores:
     listed = picks >= 0
     lists_with = np.bincount(picks[listed], minlength=len(snapshot))
     embedded = listed & snapshot.embedded[picks]

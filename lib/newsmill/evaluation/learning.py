@@ -20,8 +20,9 @@ from newsmill.pipeline.job import Context, job
 from newsmill.ranking import features
 from newsmill.ranking.blend import BLEND, Blend, Purpose, Trees, to_arrays
 from newsmill.ranking.candidates import CandidateSettings
+from newsmill.ranking.row_scorer import RowScorer
 from newsmill.ranking.rules import RuleSettings
-from newsmill.ranking.scorer import Scorer, Scoring
+from newsmill.ranking.scorer import Scoring
 from newsmill.ranking.weights import WeightSettings
 from newsmill.settings import Section, Settings
 from newsmill.warehouse.schemas import Arrays
@@ -81,7 +82,7 @@ class Collector:
             if not len(snapshot):
                 continue
             is_shown = moment.protocol == "impressions"
-            first = Scorer(snapshot, Scoring(self.weights)).first_pass(rows, is_shown)
+            first = RowScorer(snapshot, Scoring(self.weights)).first_pass(rows, is_shown)
             if is_shown:
                 pairs = first.readers.shown
                 known = features.of_shown(snapshot, first.readers, first.signals)

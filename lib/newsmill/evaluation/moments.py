@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from newsmill.evaluation.log import HOUR, NEVER, UNDATED, Log
-from newsmill.ranking.snapshot import Snapshot
+from newsmill.ranking.stored_snapshot import StoredSnapshot
 from newsmill.warehouse.columns import owners, positions, spans
 
 Protocol = Literal["next click", "lists", "impressions"]
@@ -41,7 +41,7 @@ class Moment:
         reads, offsets = spans(*(log.reads.index(self.readers, t) for t in (self.times, self.ends)))
         return owners(offsets), log.reads.article[reads]
 
-    def labels(self, log: Log, snapshot: Snapshot) -> np.ndarray:
+    def labels(self, log: Log, snapshot: StoredSnapshot) -> np.ndarray:
         """Give `wanted` as requests by the snapshot's candidates."""
         request, article = self.wanted(log)
         candidate = positions(log.ids(article), snapshot.candidates["article_id"])

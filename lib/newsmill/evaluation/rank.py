@@ -24,8 +24,9 @@ from newsmill.evaluation.sample import LEAD_IN, OLDER_READS
 from newsmill.ranking.blend import from_arrays
 from newsmill.ranking.candidates import CandidateSettings
 from newsmill.ranking.gathering import TOPIC_FIELDS
+from newsmill.ranking.row_scorer import RowScorer
 from newsmill.ranking.rules import RuleSettings
-from newsmill.ranking.scorer import Scorer, Scoring
+from newsmill.ranking.scorer import Scoring
 from newsmill.ranking.weights import WeightSettings
 from newsmill.settings import Settings
 from newsmill.warehouse.columns import flatten, owners, positions, to_lists, with_nulls
@@ -80,7 +81,7 @@ def rank(
     scoring = Scoring(settings[WeightSettings], blend=from_arrays(model("blend")))
     parts, unlearned = [], 0
     for moment, snapshot, rows in replay.walk(on_grid(log, np.flatnonzero(is_given))):
-        scorer = Scorer(snapshot, scoring)
+        scorer = RowScorer(snapshot, scoring)
         events, offsets = moment.shown(log)
         ids = log.impressions.ids.take(moment.impressions).take(owners(offsets))
         scores = scorer.blended_shown(scorer.first_pass(rows, shown=True)).astype(np.float64)

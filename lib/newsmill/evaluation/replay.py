@@ -20,7 +20,7 @@ from newsmill.inference.plsi import fold_in
 from newsmill.ranking.candidates import CandidateSettings
 from newsmill.ranking.readers import RECENT_READS
 from newsmill.ranking.rules import RuleSettings
-from newsmill.ranking.snapshot import Snapshot
+from newsmill.ranking.stored_snapshot import StoredSnapshot
 from newsmill.warehouse.columns import (
     from_matrix,
     thinned,
@@ -48,7 +48,7 @@ class Replay:
     candidates: CandidateSettings
     rules: RuleSettings
 
-    def walk(self, moments: Sequence[Moment]) -> Iterator[tuple[Moment, Snapshot, pa.Table]]:
+    def walk(self, moments: Sequence[Moment]) -> Iterator[tuple[Moment, StoredSnapshot, pa.Table]]:
         """Give each moment, in order of time, with its snapshot and its rows of `READER_ROWS`."""
         if not moments:
             return

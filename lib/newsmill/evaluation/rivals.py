@@ -3,11 +3,13 @@
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from newsmill.collaborative.decay import FAINTEST
 from newsmill.evaluation.log import HOUR, UNDATED, Log
 from newsmill.evaluation.moments import Moment
+from newsmill.inference.decay import FAINTEST
+from newsmill.ranking.reader_rows import ReaderRows
 from newsmill.ranking.readers import RECENT_READS
-from newsmill.ranking.scorer import FirstPass, Scorer
+from newsmill.ranking.row_scorer import RowScorer
+from newsmill.ranking.scorer import FirstPass
 from newsmill.ranking.signals import SIGNALS
 from newsmill.warehouse.columns import owners
 from newsmill.warehouse.schemas import HALF_LIFE_HOURS
@@ -16,7 +18,7 @@ BLEND, FIXED, MOST_READ = "blend", "fixed weights", "most read"
 
 
 def score_all(
-    scorer: Scorer, first: FirstPass, neighbours: np.ndarray, signals: list[str]
+    scorer: RowScorer, first: FirstPass[ReaderRows], neighbours: np.ndarray, signals: list[str]
 ) -> dict[str, np.ndarray]:
     """Give all but the blend as readers by candidates, or as one row for all readers."""
     snapshot = scorer.snapshot

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from newsmill.collaborative.covisits import CovisitSettings
-from newsmill.collaborative.decay import FAINTEST, HORIZON
 from newsmill.evaluation.log import HOUR, UNDATED, Log
+from newsmill.inference.decay import FAINTEST, HORIZON
 from newsmill.warehouse.columns import owners, spans
 from newsmill.warehouse.schemas import HALF_LIFE_HOURS
 

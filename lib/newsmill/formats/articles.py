@@ -151,7 +151,7 @@ def _article(row: Record, fields: dict[str, str]) -> Record:
     record["status"] = _strictest(row)
     record["embargoed_until"] = max(filter(None, row.get("embargoed_until", ())), default=None)
     try:
-        _keep_public(record)
+        keep_public(record)
     except Unreadable:
         if not _takedown(row):
             raise
@@ -161,7 +161,7 @@ def _article(row: Record, fields: dict[str, str]) -> Record:
     return record
 
 
-def _keep_public(record: Record) -> None:
+def keep_public(record: Record) -> None:
     """Take out markup where text belongs, what markup hides, and authors' addresses."""
     body, source = record.get("body"), record.get("body_html")
     if body and markup.is_html(body):

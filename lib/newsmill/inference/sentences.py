@@ -24,6 +24,8 @@ POOLINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 # The output of a network that does its own pooling.
 POOLED = "sentence_embedding"
 TOKENS_PER_CALL = 1024
+# Far more than any token is long. A text is cut by this before it is shuffled or split.
+CHARACTERS_PER_TOKEN = 32
 
 
 class SentenceSettings(Section):

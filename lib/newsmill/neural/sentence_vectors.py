@@ -4,15 +4,17 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from newsmill.inference.sentences import SentenceEncoder, is_pretrained, require_extra
+from newsmill.inference.sentences import (
+    CHARACTERS_PER_TOKEN,
+    SentenceEncoder,
+    is_pretrained,
+    require_extra,
+)
 from newsmill.pipeline.frames import map_batches
 from newsmill.pipeline.job import Context, job
 from newsmill.text.words import TEXT_FIELDS
 from newsmill.warehouse.columns import from_matrix
 from newsmill.warehouse.schemas import ARTICLE_VECTORS, Arrays
-
-# Far more than any token is long. It spares the shuffle what the model would never read.
-CHARACTERS_PER_TOKEN = 32
 
 
 @job(ARTICLE_VECTORS, per_article=True, when=is_pretrained)

@@ -32,7 +32,10 @@ class Trees:
             raise NewsmillError(f"The blend needs '{unknown[0]}'. Train it again: newsmill run.")
         forest = _forest(self.text, tuple(self.features))
         own = {name: column for name, column in features.items() if name not in common}
-        return forest.scores(forest.reachable(common).take(candidate, 0) & forest.reachable(own))
+        leaves = forest.reachable(own)
+        if common:
+            leaves &= forest.reachable(common).take(candidate, 0)
+        return forest.scores(leaves)
 
 
 Blend = dict[Purpose, Trees]

@@ -7,11 +7,9 @@ from pyspark.sql import functions as F
 
 from newsmill.pipeline.frames import or_empty, with_missing
 from newsmill.pipeline.job import Context, NothingToDo, job
-from newsmill.ranking.rules import RuleSettings
+from newsmill.ranking.rules import REGION_FIELDS, RuleSettings
 from newsmill.settings import Settings
 from newsmill.warehouse.schemas import ARTICLE_COUNTS, ARTICLES, BLOCKED, LABEL_FIELDS
-
-REGION_FIELDS = ("countries", "areas", "places", "locations")
 
 
 def _bars_any(settings: Settings) -> bool:

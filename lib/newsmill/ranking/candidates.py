@@ -1,31 +1,26 @@
 """The articles that may be listed."""
 
-import math
 from datetime import datetime
 from typing import ClassVar
 
-import numpy as np
 import pyarrow as pa
 from pydantic import Field
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from newsmill.inference.decay import TO_HOURLY
 from newsmill.pipeline.frames import collect, or_empty
 from newsmill.pipeline.job import Context, NothingToDo, job
 from newsmill.ranking.blocked import available_at
 from newsmill.settings import Section
 from newsmill.warehouse.schemas import (
     ARTICLE_COUNTS,
-    HALF_LIFE_HOURS,
     INTEGER,
     TEXT,
     TIME,
     Table,
     columns,
 )
-
-# Averages the rates that the half-lives give, so that the long ones decide on a quiet site.
-TO_HOURLY = np.array([math.log(2) / h for h in HALF_LIFE_HOURS.values()]) / len(HALF_LIFE_HOURS)
 
 # `place` counts from the most read, and settles ties between equal scores.
 CANDIDATES = Table("candidates", columns(article_id=TEXT, place=INTEGER, available_at=TIME))

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from newsmill.ranking.reader_rows import ReaderRows
 from newsmill.ranking.readers import Pairs, Readers
 from newsmill.ranking.signals import SIGNALS
-from newsmill.ranking.snapshot import Snapshot
-from newsmill.warehouse.columns import owners, to_hours
-from newsmill.warehouse.schemas import HALF_LIFE_HOURS
+from newsmill.ranking.snapshot import Snapshot, appeal
+from newsmill.warehouse.schemas import COUNTS, HALF_LIFE_HOURS
 
 Features = dict[str, np.ndarray]
 
@@ -18,25 +18,26 @@ RANKED = (
 )
 
 
-def of_candidates(snapshot: Snapshot) -> Features:
+def of_candidates(snapshot: Snapshot, chosen: np.ndarray | slice) -> Features:
     """Give what holds for all readers. Shares and ratios carry over from night to noon."""
-    clicks, shares = snapshot.counts["clicks"], snapshot.shares("clicks")
-    views = snapshot.shares("views")
+    clicks, views, taken, expected = (snapshot.counts[name][chosen].T for name in COUNTS)
+    shares, seen = snapshot.shares(clicks, "clicks"), snapshot.shares(views, "views")
+    appeals, trends = appeal(taken, expected), (shares[:-1] + 1e-4) / (shares[1:] + 1e-4)
     features = {
-        "age": snapshot.ages,
-        "hours since read": snapshot.now - to_hours(snapshot.candidates["last_read_at"]),
-        "clicks 15m": clicks[:, SPANS.index("15m")],
-        "clicks 1w": clicks[:, -1],
-        "views 1w": snapshot.counts["views"][:, -1],
+        "age": snapshot.ages[chosen],
+        "hours since read": snapshot.now - snapshot.last_read_at[chosen],
+        "clicks 15m": clicks[SPANS.index("15m")],
+        "clicks 1w": clicks[-1],
+        "views 1w": views[-1],
         # It falls as the mean age of the clicks grows.
-        "youth of clicks": (clicks[:, -2] + 0.1) / (clicks[:, -1] + 0.2),
+        "youth of clicks": (clicks[-2] + 0.1) / (clicks[-1] + 0.2),
     }
     for n, span in enumerate(SPANS):
-        features[f"click share {span}"] = shares[:, n]
-        features[f"view share {span}"] = views[:, n]
-        features[f"appeal {span}"] = snapshot.appeal[:, n]
+        features[f"click share {span}"] = shares[n]
+        features[f"view share {span}"] = seen[n]
+        features[f"appeal {span}"] = appeals[n]
         if n:
-            features[f"trend {SPANS[n - 1]}"] = (shares[:, n - 1] + 1e-4) / (shares[:, n] + 1e-4)
+            features[f"trend {SPANS[n - 1]}"] = trends[n - 1]
     return features
 
 
@@ -44,32 +45,32 @@ def of_pairs(
     snapshot: Snapshot, readers: Readers, signals: dict[str, np.ndarray], pairs: Pairs
 ) -> Features:
     reader, candidate = pairs
-    features = {name: column[candidate] for name, column in of_candidates(snapshot).items()}
+    features = of_candidates(snapshot, candidate)
     nothing = np.zeros(len(reader), np.float32)
     features |= {name: signals[name][pairs] if name in signals else nothing for name in SIGNALS}
     # Its half-life moves with the site, and age says the same.
     del features["freshness"]
-    weight, idle = readers.weight[reader], readers.idle("clicked_at")[reader]
+    weight, idle = readers.weight[reader], readers.idle_hours[reader]
     lift = readers.lift[pairs]
     usual = features["click share 1h"] + 1e-4
-    has_text = snapshot.embedded.any()
+    has_text = snapshot.has_text
     return features | {
         "reads": readers.lengths[reader],
         "idle hours": idle,
         "age over idle hours": features["age"] / (idle + 0.01),
-        "fame of reads": (readers.recent @ snapshot.fame)[reader] / weight,
+        "fame of reads": readers.summed(snapshot.fame)[reader] / weight,
         "covisits": features["covisits"] / weight,
-        "covisits of last read": (readers.latest @ snapshot.covisit_shares)[pairs],
+        "covisits of last read": readers.of_last_read(pairs, snapshot.covisit_shares),
         "log covisit lift": lift,
         "mean covisit lift": lift / np.sqrt(weight),
         "plsi lift": features["plsi"] / usual,
         "similarity": features["similarity"] / weight,
-        "mean cosine": (readers.recent @ snapshot.cosines)[pairs] / weight if has_text else nothing,
+        "mean cosine": readers.summed(snapshot.cosines)[pairs] / weight if has_text else nothing,
         "best cosine": _best(readers, snapshot.cosines, pairs) if has_text else nothing,
     }
 
 
-def of_shown(snapshot: Snapshot, readers: Readers, signals: dict[str, np.ndarray]) -> Features:
+def of_shown(snapshot: Snapshot, readers: ReaderRows, signals: dict[str, np.ndarray]) -> Features:
     """Add what the reader did with the article before, and how it compares within its list."""
     pairs = readers.shown
     reader, sizes = pairs[0], np.bincount(pairs[0])[pairs[0]]
@@ -117,8 +118,7 @@ def _ranks(reader: np.ndarray, column: np.ndarray) -> np.ndarray:
 
 
 def _best(readers: Readers, affinity: np.ndarray, pairs: Pairs) -> np.ndarray:
-    recent = readers.recent[pairs[0]]
-    pair = owners(recent.indptr)
+    pair, _, closeness = readers.behind(pairs, affinity)
     best = np.zeros(len(pairs[0]), np.float32)
-    np.maximum.at(best, pair, affinity[recent.indices, pairs[1][pair]])
+    np.maximum.at(best, pair, closeness)
     return best

@@ -13,13 +13,11 @@ from newsmill.pipeline.frames import collect, with_missing
 from newsmill.pipeline.job import Context, job
 from newsmill.ranking.candidates import is_public
 from newsmill.ranking.readers import RECENT_READS
-from newsmill.ranking.snapshot import SITE, SNAPSHOT, fresh_hours
+from newsmill.ranking.snapshot import HEADLINE_LENGTH, TOPIC_FIELDS, fresh_hours
+from newsmill.ranking.stored_snapshot import SITE, SNAPSHOT
 from newsmill.settings import Section
 from newsmill.warehouse.columns import to_hours, to_matrix
 from newsmill.warehouse.schemas import COUNTS
-
-HEADLINE_LENGTH = 120
-TOPIC_FIELDS = ("subjects", "media_topics")
 
 
 class SnapshotSettings(Section):

@@ -7,10 +7,12 @@ from pyspark.sql import functions as F
 from newsmill.pipeline.frames import map_batches, with_missing
 from newsmill.pipeline.job import Context, job
 from newsmill.ranking.blend import from_arrays
-from newsmill.ranking.readers import READER_ROWS, RECENT_READS
+from newsmill.ranking.reader_rows import READER_ROWS
+from newsmill.ranking.readers import RECENT_READS
+from newsmill.ranking.row_scorer import RowScorer
 from newsmill.ranking.rules import ListSettings, RuleSettings
-from newsmill.ranking.scorer import Scorer, Scoring
-from newsmill.ranking.snapshot import Snapshot
+from newsmill.ranking.scorer import Scoring
+from newsmill.ranking.stored_snapshot import StoredSnapshot
 from newsmill.ranking.weights import WeightSettings
 from newsmill.warehouse.schemas import RECOMMENDATIONS, TRENDING, Arrays
 
@@ -27,7 +29,7 @@ def trending(
 ) -> pa.Table:
     """Rank the candidates for readers who have no list of their own."""
     learned = from_arrays(blend)
-    scorer = Scorer(Snapshot(snapshot, site), Scoring(weights, lists, rules, learned))
+    scorer = RowScorer(StoredSnapshot(snapshot, site), Scoring(weights, lists, rules, learned))
     if "lists" in learned and not scorer.trees("lists"):
         context.notes.append(
             f"The log ends {scorer.snapshot.silence:,.1f} hours before --until. The blend has "
@@ -54,8 +56,10 @@ def recommendations(
     context: Context,
 ) -> DataFrame:
     """Rank the candidates for every active reader, with a reason for each."""
-    stories = Snapshot(snapshot, site)
-    scorer = context.broadcast(Scorer(stories, Scoring(weights, lists, rules, from_arrays(blend))))
+    stories = StoredSnapshot(snapshot, site)
+    scorer = context.broadcast(
+        RowScorer(stories, Scoring(weights, lists, rules, from_arrays(blend)))
+    )
     facts = [reader_vectors, reader_classes]
     if reads is not None:
         facts.append(_read_groups(reads, duplicates, stories))
@@ -76,7 +80,9 @@ def recommendations(
     return map_batches(rows, lambda batch: scorer.value.recommend(batch), RECOMMENDATIONS.schema)
 
 
-def _read_groups(reads: DataFrame, duplicates: DataFrame | None, snapshot: Snapshot) -> DataFrame:
+def _read_groups(
+    reads: DataFrame, duplicates: DataFrame | None, snapshot: StoredSnapshot
+) -> DataFrame:
     """Give each reader's read candidates. They are never capped, but no more than there are."""
     groups = reads.select("user_id", F.col("article_id").alias("group_id"))
     if duplicates is not None:

@@ -1,7 +1,8 @@
 """From scores to lists: nothing that was read, no story twice, and the editors' rules."""
 
-from dataclasses import dataclass
-from typing import Annotated, ClassVar, Self
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -10,6 +11,10 @@ from scipy.sparse import csr_matrix
 from newsmill.ranking.snapshot import Snapshot
 from newsmill.settings import Section
 from newsmill.warehouse.columns import owners, spans
+
+REGION_FIELDS = ("countries", "areas", "places", "locations")
+# For fewer lists than this, comparing all candidates with each other does not pay.
+FEW_ROWS = 10
 
 # An id or a label may be written as a bare number.
 Name = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
@@ -53,43 +58,55 @@ class RuleSettings(Section):
         return caps.get(category.lower(), self.max_per_category) or np.inf
 
 
-@dataclass(frozen=True)
 class Picker:
-    twins: csr_matrix
-    alike: csr_matrix
-    capped: csr_matrix
-    """Candidates by the categories that have a cap."""
-    caps: np.ndarray
+    def __init__(self, snapshot: Snapshot, lists: ListSettings, rules: RuleSettings) -> None:
+        self._snapshot, self._max_cosine = snapshot, lists.max_cosine
+        self._twins = np.flatnonzero(np.bincount(snapshot.groups)[snapshot.groups] > 1)
+        self._caps = np.zeros(0)
+        if "categories" in snapshot.labels and (rules.max_per_category or rules.category_caps):
+            names, _, candidates = snapshot.labels["categories"]
+            caps = np.array([rules.cap(name) for name in names])
+            limited = np.flatnonzero(np.isfinite(caps))
+            self._capped, self._caps = candidates[:, limited], caps[limited]
 
-    @classmethod
-    def of(cls, snapshot: Snapshot, lists: ListSettings, rules: RuleSettings) -> Self:
-        stories, names = snapshot.labels["categories"]
-        caps = np.array([rules.cap(name) for name in names.to_pylist()])
-        alike = csr_matrix(snapshot.cosines[: len(snapshot)] > lists.max_cosine)
-        limited = np.flatnonzero(np.isfinite(caps))
-        return cls(snapshot.twins, alike, stories[: len(snapshot), limited], caps[limited])
-
-    def pick(self, scores: np.ndarray, length: int) -> np.ndarray:
+    def pick(self, scores: np.ndarray, length: int, turns: Sequence[int] = ()) -> np.ndarray:
         """Give each row's best columns in order, with -1 once none is left.
 
         No score is negative, but minus infinity bars a column. A pick bars its twins and the
-        categories that it fills, and sends those that are alike to the back.
+        categories that it fills, and sends those that are alike to the back. With `turns`, the rows
+        make one list together, and each place is chosen by the row whose turn it is.
         """
-        picks = np.full((len(scores), min(length, scores.shape[1])), -1)
-        left, rows = scores.copy(), np.arange(len(scores))
+        picks = np.empty((len(scores), min(length, scores.shape[1])), np.int64)
+        left, rows, found = scores.copy(), np.arange(len(scores)), np.empty(picks.shape)
         setback = scores.max(1, initial=0) + 1
-        used = np.zeros((len(scores), len(self.caps)))
+        used, groups = np.zeros((len(scores), len(self._caps))), self._snapshot.groups
         for place in range(picks.shape[1]):
             best = left.argmax(1)
-            picks[:, place] = np.where(np.isfinite(left[rows, best]), best, -1)
-            if self.alike.nnz:
-                close = _marked(self.alike, best)
+            if turns:
+                best[:] = best[turns[place]]
+            picks[:, place], found[:, place] = best, left[rows, best]
+            left[rows, best] = -np.inf
+            if self._snapshot.has_text:
+                close = self._close_to(best)
                 left[close] = np.minimum(left[close], scores[close] - setback[close[0]])
-            left[_marked(self.twins, best)] = -np.inf
-            if len(self.caps):
-                used += self.capped[best].toarray()
-                left[(used >= self.caps) @ self.capped.T > 0] = -np.inf
-        return picks
+            if len(self._twins):
+                row, twin = np.nonzero(groups[self._twins] == groups[best][:, None])
+                left[row, self._twins[twin]] = -np.inf
+            if len(self._caps):
+                used += self._capped[best].toarray()
+                left[(used >= self._caps) @ self._capped.T > 0] = -np.inf
+        return np.where(np.isfinite(found), picks, -1)
+
+    def _close_to(self, best: np.ndarray) -> tuple[np.ndarray, ...]:
+        directions = self._snapshot.directions
+        if len(best) < FEW_ROWS:
+            return np.nonzero(directions[best] @ directions.T > self._max_cosine)
+        return _marked(self._alike, best)
+
+    @cached_property
+    def _alike(self) -> csr_matrix:
+        directions = self._snapshot.directions
+        return csr_matrix(directions @ directions.T > self._max_cosine)
 
 
 def _marked(matrix: csr_matrix, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

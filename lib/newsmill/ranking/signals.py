@@ -12,8 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from newsmill.ranking.readers import Readers
-from newsmill.ranking.snapshot import Snapshot
-from newsmill.warehouse.columns import to_matrix
+from newsmill.ranking.snapshot import PRIOR_CLICKS, Snapshot, appeal
 
 MAX_LIFT = 3
 
@@ -27,7 +26,7 @@ class Signal:
     reason: str
     """Shown to the reader. `{}` stands for the story of their history that gave the most."""
     affinity: Callable[[Snapshot], np.ndarray] | None = None
-    """Stories by candidates, for a signal that goes from story to story."""
+    """Sources by candidates, for a signal that goes from story to story."""
     is_relative: bool = False
     """Whether only the differences between a reader's scores mean something."""
 
@@ -37,61 +36,62 @@ def popularity(snapshot: Snapshot, readers: Readers) -> np.ndarray:
 
 
 def click_rate(snapshot: Snapshot, readers: Readers) -> np.ndarray:
-    return (snapshot.appeal.mean(1) * snapshot.counts["views"].any(1))[None]
+    counts = snapshot.counts
+    if not counts["views"].any():
+        return _nothing(snapshot)
+    return (appeal(counts["taken"], counts["expected"]).mean(1) * counts["views"].any(1))[None]
 
 
 def freshness(snapshot: Snapshot, readers: Readers) -> np.ndarray:
-    return np.nan_to_num(snapshot.freshness[None])
+    return np.fmax(snapshot.freshness[None], 0)
 
 
 def minhash(snapshot: Snapshot, readers: Readers) -> np.ndarray:
-    return readers.cluster_shares.toarray()
+    return readers.cluster_shares
 
 
 def plsi(snapshot: Snapshot, readers: Readers) -> np.ndarray:
-    return _products(to_matrix(readers.rows["classes"]), snapshot.class_shares)
+    """Sum the story's share of each class's clicks, weighted by the reader's membership."""
+    totals = snapshot.totals["class_clicks"]
+    if not readers.classes.shape[1] or not len(totals):
+        return _nothing(snapshot)
+    return (readers.classes / (totals + PRIOR_CLICKS)) @ snapshot.class_clicks.T
 
 
 def covisits(snapshot: Snapshot, readers: Readers) -> np.ndarray:
-    return readers.recent @ snapshot.covisit_shares
+    return readers.summed(snapshot.covisit_shares)
 
 
 def covisit_lift(snapshot: Snapshot, readers: Readers) -> np.ndarray:
     """Give the popularity that a candidate has among such readers beyond what it has among all."""
-    return np.expm1(readers.lift.clip(0, MAX_LIFT)) * snapshot.popularity
+    return np.expm1(np.minimum(np.maximum(readers.lift, 0), MAX_LIFT)) * snapshot.popularity
 
 
 def similarity(snapshot: Snapshot, readers: Readers) -> np.ndarray:
-    if not snapshot.embedded.any():
+    if not snapshot.has_text:
         return _nothing(snapshot)
-    return readers.recent @ snapshot.likeness
+    return readers.summed(snapshot.likeness)
 
 
 def shared_labels(field: str, snapshot: Snapshot, readers: Readers) -> np.ndarray:
     """Give the share of the latest reads that have a label, averaged over the candidate's."""
-    stories, names = snapshot.labels[field]
-    if not len(names):
+    if field not in snapshot.labels:
         return _nothing(snapshot)
-    candidates = stories[: len(snapshot)]
-    shared = (readers.recent @ stories @ candidates.T).toarray()
-    return shared / readers.weight[:, None] / np.maximum(candidates.sum(1).A1, 1)
+    _, sources, candidates = snapshot.labels[field]
+    shared = (candidates @ readers.summed(sources).T).T
+    return shared / readers.weight[:, None] / np.maximum(np.diff(candidates.indptr), 1)
 
 
 def user_model(snapshot: Snapshot, readers: Readers) -> np.ndarray:
     """Give the logistic of u·a, or 0 where either has no vector."""
-    scores = _products(to_matrix(readers.rows["vector"]), snapshot.vectors)
+    if not readers.vectors.shape[1] or not snapshot.has_text:
+        return _nothing(snapshot)
+    scores = readers.vectors @ snapshot.vectors.T
     return expit(scores) * (scores != 0)
 
 
 def _nothing(snapshot: Snapshot) -> np.ndarray:
     return np.zeros((1, len(snapshot)), np.float32)
-
-
-def _products(readers: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """Give dot products. A side on which no row has a vector has no columns."""
-    if not readers.shape[1] or not candidates.shape[1]:
-        return np.zeros((1, len(candidates)), np.float32)
-    return readers @ candidates.T
 
 
 SIGNALS = {
@@ -121,8 +121,5 @@ def measure(snapshot: Snapshot, readers: Readers) -> dict[str, np.ndarray]:
     """Give every signal as readers by candidates, leaving out those that know nothing."""
     shape = len(readers), len(snapshot)
     scores = {name: signal.score(snapshot, readers) for name, signal in SIGNALS.items()}
-    return {
-        name: np.broadcast_to(given.astype(np.float32, copy=False), shape)
-        for name, given in scores.items()
-        if given.any()
-    }
+    known = {name: s.astype(np.float32, copy=False) for name, s in scores.items() if s.any()}
+    return {name: s if s.shape == shape else np.broadcast_to(s, shape) for name, s in known.items()}
