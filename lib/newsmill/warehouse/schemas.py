@@ -119,6 +119,8 @@ IMPRESSIONS = Table(
     ),
     time_column="shown_at",
 )
+# Where `clicked` is null, a click this soon after an impression is taken to have come from it.
+CLICK_MINUTES = 30
 # What clients have published, from which their pickups are found.
 PUBLISHED = Table("published", ARTICLE_VERSIONS.schema, time_column="updated_at")
 REJECTS = Table("rejects", columns(source=TEXT, position=TEXT, reason=TEXT))

@@ -45,6 +45,7 @@ class Warehouse:
         self.summaries = Summaries(self.root / "summaries")
         self.forgotten = Forgotten(self.root / "forgotten")
         self.logs = self.root / "logs"
+        self.live = self.root / "live"
         self._commit, self._manifest = self.commits.get, self._read_manifest
 
     def _check_format(self, create: bool) -> None:

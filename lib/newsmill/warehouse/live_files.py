@@ -1,0 +1,104 @@
+"""The files of the server's log: `<kind>-<writer>/<offset of the first byte>.jsonl`.
+
+A stream is one writer's events of one kind. It only grows, and is cut into files between lines. So
+an offset names an event for good, in the warehouse and in a spool alike.
+"""
+
+import fcntl
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import cast
+
+from newsmill.warehouse import live_lines
+from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.live_lines import KINDS, Kind
+
+# In a stream's folder on the writer's disk. The writer holds it for as long as it lives.
+LOCK = ".lock"
+STREAM = re.compile(rf"(?:{'|'.join(KINDS)})-[\w-]+")
+_FILE = re.compile(rf"({STREAM.pattern})/(\d{{16}})\.jsonl")
+
+
+@dataclass(frozen=True, order=True)
+class LogFile:
+    stream: str
+    start: int
+    size: int = 0
+    """When it was listed."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.stream}/{self.start:016}.jsonl"
+
+    @property
+    def kind(self) -> Kind:
+        return cast(Kind, self.stream.partition("-")[0])
+
+    @property
+    def end(self) -> int:
+        return self.start + self.size
+
+    def read(self, folder: Folder, offset: int = 0) -> bytes:
+        """Give its bytes from an offset of the stream on, as far as they were listed."""
+        skipped = max(offset - self.start, 0)
+        if not folder.is_local:
+            # In one request, since `forget` may replace the file between two.
+            return folder.read(self.name)[skipped : self.size]
+        with folder.open(self.name) as file:
+            file.seek(skipped)
+            return file.read(max(self.size - skipped, 0))
+
+
+def listed(folder: Folder, stream: str = "") -> list[LogFile]:
+    """Give the files of one stream or of all, in order."""
+    found = ((_FILE.fullmatch(name), size) for name, size in folder.sizes(stream).items())
+    return sorted(LogFile(match[1], int(match[2]), size) for match, size in found if match)
+
+
+@contextmanager
+def abandoned(folder: Folder, stream: str) -> Iterator[bool]:
+    """Tell whether nobody can append to a stream here, and if so keep other claimants off."""
+    try:
+        lock = os.open(f"{folder.address}/{stream}/{LOCK}", os.O_RDWR) if folder.is_local else None
+    except FileNotFoundError:
+        lock = None
+    if lock is None:
+        yield True
+        return
+    try:
+        is_free = False
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_free = True
+        yield is_free
+    finally:
+        os.close(lock)
+
+
+def blank(folder: Folder, file: LogFile, digests: Collection[str]) -> int:
+    """Overwrite these readers' lines with spaces, and count them."""
+    if file.kind == "articles" or not digests:
+        return 0
+    try:
+        content = folder.read(file.name)
+        spans = live_lines.of_readers(content, digests)
+        if spans and folder.is_local:
+            _blank_in_place(f"{folder.address}/{file.name}", spans)
+        elif spans:
+            folder.write(file.name, live_lines.blanked(content, spans))
+    except FileNotFoundError:
+        return 0
+    return len(spans)
+
+
+def _blank_in_place(path: str, spans: list[tuple[int, int]]) -> None:
+    """A server may be appending, and would go on with the old file if it were replaced."""
+    with open(path, "r+b") as file:
+        for offset, length in spans:
+            file.seek(offset)
+            file.write(b" " * length)
+        file.flush()
+        os.fsync(file.fileno())

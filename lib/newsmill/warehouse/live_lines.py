@@ -1,0 +1,125 @@
+"""The lines of the server's log: one event each, as a JSON object."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, ValidationError, create_model
+
+from newsmill.warehouse.forgotten import digest
+from newsmill.warehouse.schemas import ARTICLES, FOREVER, INTEGER, LONG, TEXT, TEXTS, TIME
+
+Kind = Literal["articles", "clicks", "impressions"]
+Event = dict[str, Any]
+KINDS: tuple[Kind, ...] = ("articles", "clicks", "impressions")
+
+# Not a JSON parser, so that it also finds the reader of a line that was cut short.
+_READER = re.compile(rb'"user_id": ?("(?:[^"\\]|\\.)*")')
+
+
+class Damaged(Exception):
+    """A line is no event. The message is the reason, and quotes none of its content."""
+
+
+def _in_utc(time: datetime) -> datetime:
+    try:
+        return time.astimezone(UTC)
+    except OverflowError:
+        raise ValueError("the year is out of range") from None
+
+
+_Time = Annotated[AwareDatetime, AfterValidator(_in_utc)]
+# The ledger holds these in nanoseconds, which reach no further.
+_EventTime = Annotated[_Time, Field(ge=datetime(1700, 1, 1, tzinfo=UTC), le=FOREVER)]
+_TYPES: dict[Any, Any] = {
+    TEXT: str,
+    TEXTS: list[str],
+    TIME: _Time,
+    INTEGER: Annotated[int, Field(ge=-(2**31), lt=2**31)],
+    LONG: Annotated[int, Field(ge=-(2**63), lt=2**63)],
+}
+_ARTICLE: dict[str, Any] = {
+    **{field.name: (_TYPES[field.type] | None, None) for field in ARTICLES.schema},
+    "article_id": (str, ...),
+    "updated_at": (_EventTime, ...),
+}
+
+
+class _Click(BaseModel):
+    user_id: str
+    article_id: str
+    at: _EventTime
+
+
+class _Impression(BaseModel):
+    impression_id: str
+    user_id: str
+    at: _EventTime
+    article_ids: list[str]
+    clicked: list[str] | None = None
+
+
+_SHAPES: dict[Kind, type[BaseModel]] = {
+    "articles": create_model("_Article", **_ARTICLE),
+    "clicks": _Click,
+    "impressions": _Impression,
+}
+
+
+def encode(event: Event) -> bytes:
+    line = json.dumps(event, ensure_ascii=False, separators=(",", ":"), default=_iso)
+    return f"{line}\n".encode()
+
+
+def _iso(time: datetime) -> str:
+    return time.astimezone(UTC).isoformat()
+
+
+def decode(kind: Kind, line: bytes) -> Event:
+    """Give an event as it was appended, or raise Damaged."""
+    try:
+        parsed = _SHAPES[kind].model_validate_json(line, strict=True)
+    except ValidationError as error:
+        place = error.errors()[0]["loc"]
+        fault = f"its {place[0]} is missing or wrong" if place else "it is no JSON object"
+        raise Damaged(f"a line of the server's log is damaged: {fault}") from None
+    return parsed.model_dump(exclude_unset=kind == "articles")
+
+
+def time_of(kind: Kind, event: Event) -> datetime:
+    time: datetime = event["updated_at" if kind == "articles" else "at"]
+    return time
+
+
+def whole(content: bytes) -> bytes:
+    """Leave out a last line that is still being written, or whose writer was killed."""
+    return content[: content.rfind(b"\n") + 1]
+
+
+def lines(content: bytes, start: int = 0) -> Iterator[tuple[int, bytes]]:
+    """Give each line that is not blanked, after its offset."""
+    for line in content.split(b"\n"):
+        if line.strip():
+            yield start, line
+        start += len(line) + 1
+
+
+def of_readers(content: bytes, digests: Collection[str]) -> list[tuple[int, int]]:
+    """Give the offset and the length of each line of these readers."""
+    spans = []
+    for offset, line in lines(content) if digests else ():
+        with suppress(ValueError):
+            if (found := _READER.search(line)) and digest(json.loads(found[1])) in digests:
+                spans.append((offset, len(line)))
+    return spans
+
+
+def blanked(content: bytes, spans: list[tuple[int, int]]) -> bytes:
+    """Put spaces in the place of lines, so that the others keep their offsets."""
+    changed = bytearray(content)
+    for offset, length in spans:
+        changed[offset : offset + length] = b" " * length
+    return bytes(changed)
