@@ -19,6 +19,11 @@ def click(user: str, article: str, minutes: float) -> dict:
     return {"user_id": user, "article_id": article, "at": at(minutes)}
 
 
+def shown(user: str, articles, minutes: float, clicked: list[str] | None = None) -> dict:
+    visit = {"impression_id": f"{user}@{minutes}", "user_id": user, "at": at(minutes)}
+    return visit | {"article_ids": list(articles), "clicked": clicked}
+
+
 def take(warehouse: Warehouse, writer: LogWriter, newest: datetime) -> None:
     """Record in a commit that all of a writer's events are taken."""
     rows = [ledger_row(stream, end, newest, 1) for stream, end in writer.ends().items()]

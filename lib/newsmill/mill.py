@@ -91,7 +91,10 @@ class Mill:
             )
         self._keep_desks_apart(last, real_given=any(kind != "articles" for kind, _ in inputs))
         reading = self.settings[InputSettings]
-        commit = store(self.warehouse, list(inputs), reading, lambda: self.spark, self.watcher)
+        synthetic = self.settings[DeskSettings].count > 0
+        commit = store(
+            self.warehouse, list(inputs), reading, lambda: self.spark, self.watcher, synthetic
+        )
         if moment is None:
             moment, strays = default_until(self.warehouse, commit)
             if strays:

@@ -37,7 +37,8 @@ class Bundle:
 
 @dataclass
 class Parsed:
-    argument: int
+    argument: int | None
+    """None for the server's log."""
     files: dict[str, str] = field(default_factory=dict)
     """For each table, its staged file. Those of failed attempts are never named."""
     tally: Tally = field(default_factory=Tally)
@@ -47,6 +48,8 @@ def parse(
     spark: SparkSession, arguments: list[Argument], settings: InputSettings, staging: Folder
 ) -> list[Parsed]:
     work = bundles(arguments, spark.sparkContext.defaultParallelism)
+    if not work:
+        return []
     tasks = spark.sparkContext.parallelize(work, len(work))
     return tasks.map(lambda bundle: _parse_bundle(bundle, settings, staging)).collect()
 
@@ -70,7 +73,7 @@ def bundles(arguments: list[Argument], cores: int) -> list[Bundle]:
 def _parse_bundle(bundle: Bundle, settings: InputSettings, staging: Folder) -> Parsed:
     parsed = Parsed(bundle.argument)
     kind: Kind = "articles" if bundle.kind == "published" else bundle.kind
-    with _Staged(bundle.number, staging, parsed) as staged:
+    with Staged(bundle.number, staging, parsed) as staged:
         for piece in bundle.pieces:
             for table, rows in reading.read(piece, kind, settings, parsed.tally.enter):
                 parsed.tally.count(piece.path, table, rows)
@@ -79,7 +82,7 @@ def _parse_bundle(bundle: Bundle, settings: InputSettings, staging: Folder) -> P
     return parsed
 
 
-class _Staged(ExitStack):
+class Staged(ExitStack):
     """A task's open Parquet files, one for each table."""
 
     def __init__(self, bundle: int, staging: Folder, parsed: Parsed) -> None:

@@ -1,4 +1,4 @@
-"""Ingest: parse the files that are new, and add them to the warehouse in one commit."""
+"""Ingest: add the files that are new, and what the server has logged, in one commit."""
 
 import uuid
 from collections import defaultdict
@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 
 from newsmill.formats.files import printable
 from newsmill.formats.settings import InputSettings
-from newsmill.ingest import ledger
+from newsmill.ingest import ledger, served
 from newsmill.ingest.commit import commit
 from newsmill.ingest.ledger import Argument, Flag
 from newsmill.ingest.parse import parse
@@ -21,6 +21,10 @@ from newsmill.warehouse.schemas import ARTICLES, PUBLISHED, SOURCES
 from newsmill.warehouse.store import Warehouse
 
 NAME = "ingest"
+LEFT_IN_LOG = (
+    "The server's clicks and impressions stay in its log, since synthetic readers are never mixed "
+    "with real ones. A run without --synthetic-users (desks.count) takes them in."
+)
 
 
 def store(
@@ -29,21 +33,30 @@ def store(
     settings: InputSettings,
     start_spark: Callable[[], SparkSession],
     watcher: Watcher,
+    synthetic: bool = False,
 ) -> int:
-    """Store the inputs, and give the number of the newest commit."""
+    """Store the inputs, and give the number of the newest commit.
+
+    Beside `synthetic` readers, only the articles of the server's log are taken.
+    """
     watcher.started(NAME)
     with Meter(lambda: watcher.advanced(spark_step())) as meter:
         added = None
         while added is None:
             last = warehouse.commits.last_number()
             arguments = ledger.sort_out(warehouse, last, given, settings)
-            if not any(argument.new for argument in arguments):
-                watcher.finished(Outcome(NAME, "skipped", notes=_kept_as_stored(arguments)))
+            logged = served.untaken(warehouse, last)
+            parts = [part for part in logged if part.file.kind == "articles" or not synthetic]
+            remarks = _kept_as_stored(arguments) + [LEFT_IN_LOG] * (parts != logged)
+            files = sum(len(argument.new) for argument in arguments)
+            if not files and not parts:
+                watcher.finished(Outcome(NAME, "skipped", notes=remarks))
                 return last
-            added, notes = _attempt(start_spark(), warehouse, last + 1, arguments, settings)
-    rows = {name: files.rows or 0 for name, files in added.tables.items()}
-    rows = {"files": rows.pop(SOURCES.name), **rows}
-    notes += _kept_as_stored(arguments)
+            added, notes = _attempt(start_spark(), warehouse, last + 1, arguments, parts, settings)
+    rows = {name: addition.rows or 0 for name, addition in added.tables.items()}
+    read = {"files": files, "log_streams": rows.pop(SOURCES.name) - files}
+    rows = {name: count for name, count in read.items() if count} | rows
+    notes += remarks
     watcher.finished(
         Outcome(
             NAME, "built", rows, notes=notes, seconds=meter.seconds, peak_bytes=meter.peak_bytes
@@ -57,6 +70,7 @@ def _attempt(
     warehouse: Warehouse,
     number: int,
     arguments: list[Argument],
+    parts: list[served.Part],
     settings: InputSettings,
 ) -> tuple[Commit | None, list[str]]:
     """Give the commit, or None if another ingest took its number, and notes for the user."""
@@ -74,6 +88,13 @@ def _attempt(
             tally.check(argument, settings.max_reject_share)
             files += _ledger_rows(argument, tally, ledger.reading_digest(settings))
             whole.add(tally)
+        # No share of damaged lines stops the run, since nobody could mend them.
+        stretches = served.stage(spark, warehouse.live, parts, staging, first_task=len(results))
+        for stretch in stretches:
+            whole.add(stretch.parsed.tally)
+            for table, name in stretch.parsed.files.items():
+                staged[table].append(staging.url(name))
+        files += served.ledger_rows(stretches)
         added = commit(
             spark, warehouse, number, staged, pa.Table.from_pylist(files, SOURCES.schema)
         )

@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 from newsmill.warehouse import live_lines
@@ -50,6 +50,11 @@ class LogFile:
         with folder.open(self.name) as file:
             file.seek(skipped)
             return file.read(max(self.size - skipped, 0))
+
+    def whole_lines(self, folder: Folder, offset: int) -> "LogFile":
+        """Give the file up to its last newline, which is not sought before `offset`."""
+        content = live_lines.whole(self.read(folder, offset))
+        return replace(self, size=max(offset - self.start, 0) + len(content))
 
 
 def listed(folder: Folder, stream: str = "") -> list[LogFile]:
