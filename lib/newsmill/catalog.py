@@ -2,6 +2,7 @@
 
 import difflib
 
+from newsmill.audience.attribution import impression_clicks
 from newsmill.audience.crawlers import crawlers
 from newsmill.audience.histories import histories
 from newsmill.audience.holdout import holdout
@@ -58,6 +59,7 @@ JOBS: tuple[Job, ...] = (
     duplicates,
     pickups,
     pickup_clicks,
+    impression_clicks,
     corpus_profile,
     crawlers,
     vocabulary,

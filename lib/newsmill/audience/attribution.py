@@ -1,0 +1,36 @@
+"""Impressions that don't say what was clicked."""
+
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from newsmill.pipeline.job import NothingToDo, job
+from newsmill.warehouse.schemas import CLICK_MINUTES, IMPRESSIONS
+
+
+@job(IMPRESSIONS, clock="until")
+def impression_clicks(impressions: DataFrame, clicks: DataFrame) -> DataFrame:
+    """Where a list doesn't say what was clicked, credit each click to the last that showed it."""
+    # The test files of MIND and EB-NeRD have no positions, and their clicks are kept secret.
+    is_open = F.col("clicked").isNull() & F.col("position").isNotNull()
+    if impressions.where(is_open).isEmpty():
+        raise NothingToDo("the impressions say what was clicked")
+    # A list that is known to be clicked takes part, so that its click goes to no earlier one.
+    competes = is_open | F.col("clicked").eqNullSafe(True)
+    shown = impressions.where(competes).withColumn("is_click", F.lit(False))
+    taken = clicks.where(F.col("clicked_at").isNotNull()).select(
+        "user_id",
+        "article_id",
+        F.col("clicked_at").alias("shown_at"),
+        F.lit(True).alias("is_click"),
+    )
+    rest = impressions.where(~competes)
+    # A sort and no join, so a crawler costs as much as its rows, and not their pairs.
+    in_time = Window.partitionBy("user_id", "article_id").orderBy(
+        "shown_at", "is_click", "clicked", "impression_id", F.desc("position")
+    )
+    deadline = F.col("shown_at") + F.expr(f"INTERVAL {CLICK_MINUTES} MINUTES")
+    followed = F.lead("is_click").over(in_time) & (F.lead("shown_at").over(in_time) <= deadline)
+    marked = shown.unionByName(taken, allowMissingColumns=True).withColumn(
+        "clicked", F.coalesce("clicked", followed, F.lit(False))
+    )
+    return marked.where(~F.col("is_click")).drop("is_click").unionByName(rest)
