@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from newsmill.operations.folding import fold
 from newsmill.operations.models import is_superseded, last_of_each
 from newsmill.operations.retention import RetentionSettings, drop_old
+from newsmill.operations.served import drop_counted
 from newsmill.warehouse import upkeep
 from newsmill.warehouse.records import Manifest, Release
 from newsmill.warehouse.store import Warehouse
@@ -46,6 +47,8 @@ def clean(warehouse: Warehouse, keep: int, retention: RetentionSettings) -> Clea
     _keep_runs(warehouse, runs | {warehouse.runs.last_number()})
     # Rewriting needs room, so this comes first too. Staging has the checkpoints of training.
     upkeep.sweep(warehouse, staging=not pending)
+    if current:
+        drop_counted(warehouse, current)
     events = drop_old(warehouse, current, retention) if current else 0
     fold(warehouse, _named_commits(warehouse, [*used, *warehouse.latest().values()]))
     upkeep.sweep(warehouse, staging=False)

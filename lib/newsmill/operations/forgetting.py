@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from newsmill import report
 from newsmill.operations.models import last_of_each
+from newsmill.operations.served import blank_readers
 from newsmill.warehouse import upkeep
 from newsmill.warehouse.forgotten import digest
 from newsmill.warehouse.store import Warehouse
@@ -23,6 +24,8 @@ def erase(warehouse: Warehouse, users: Sequence[str]) -> int:
     """Rewrite each file that has rows of these readers, and count the rows."""
     # First, since the rows are what leads a later try to the readers' ids.
     shown = _remove_reports(warehouse, users)
+    # By digest, since a reader of an earlier `forget` may be in the server's log alone.
+    lines = blank_readers(warehouse, {*map(digest, users), *warehouse.forgotten.pending()})
     sieve = Sieve(warehouse, "user_id", pc.field("user_id").isin(users))
 
     def sifted(tables: dict[str, F]) -> dict[str, F]:
@@ -38,7 +41,7 @@ def erase(warehouse: Warehouse, users: Sequence[str]) -> int:
     for release in last_of_each(warehouse):
         if release.trained_run in shown:
             report.write(warehouse, release, published=True)
-    return sieve.removed
+    return sieve.removed + lines
 
 
 def _remove_reports(warehouse: Warehouse, users: Sequence[str]) -> Collection[int]:

@@ -1,0 +1,31 @@
+"""What `clean` and `forget` do to the server's log, while servers may be writing it."""
+
+from collections.abc import Collection
+
+from newsmill.warehouse.live_files import LOCK, STREAM, abandoned, blank, listed
+from newsmill.warehouse.live_ledger import Taken
+from newsmill.warehouse.records import Release
+from newsmill.warehouse.store import Warehouse
+
+
+def blank_readers(warehouse: Warehouse, digests: Collection[str]) -> int:
+    """Overwrite these readers' lines with spaces, and count them."""
+    return sum(blank(warehouse.live, file, digests) for file in listed(warehouse.live))
+
+
+def drop_counted(warehouse: Warehouse, current: Release) -> None:
+    """Remove the files that neither ingest nor a server of the current release will read again."""
+    log, taken = warehouse.live, Taken.by(warehouse, current)
+    for stream in filter(STREAM.fullmatch, log.names()):
+        with abandoned(log, stream) as has_ended:
+            # Listed only now, since its writer may have added a last line before it ended.
+            files = listed(log, stream)
+            offset = taken.offset(stream)
+            for file in files if has_ended else files[:-1]:
+                # A killed writer may have left half a line, which is never taken.
+                is_cut = file.start <= offset < file.end
+                if taken.has_counted(file.whole_lines(log, offset) if is_cut else file):
+                    log.remove(file.name)
+            # A stream without a lock is shipped from a spool, and may gain a file at any time.
+            if has_ended and log.exists(f"{stream}/{LOCK}") and not listed(log, stream):
+                log.remove(stream)

@@ -1,0 +1,33 @@
+"""A server's log reaches a warehouse in S3 through a spool."""
+
+import uuid
+
+from newsmill.ingest.served import untaken
+from newsmill.operations.served import blank_readers, drop_counted
+from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.forgotten import digest
+from newsmill.warehouse.live_files import listed
+from newsmill.warehouse.live_log import LogReader, LogWriter
+from newsmill.warehouse.store import Warehouse
+from served import at, click, release_after, take
+
+
+def test_a_spooled_log_is_shipped_read_blanked_and_cleaned(s3, tmp_path):
+    warehouse, spool = Warehouse(f"{s3}/{uuid.uuid4().hex}", create=True), Folder.at(tmp_path)
+    release, writer = release_after(warehouse, at(0)), LogWriter(warehouse, spool)
+    here = LogReader(warehouse, release, spool)
+    clicks = [click("ann", "a", 1), click("bob", "a", 2), click("ann", "b", 3)]
+    writer.append("clicks", clicks[:1])
+    assert here.read()["clicks"] == clicks[:1]
+    for event in clicks[1:]:
+        writer.append("clicks", [event])
+        writer.ship()
+    assert listed(spool) == []
+    assert here.read_own(writer)["clicks"] == clicks[1:]
+
+    assert blank_readers(warehouse, {digest("bob")}) == 1
+    assert LogReader(warehouse, release, None).read()["clicks"] == [clicks[0], clicks[2]]
+    assert [untaken(warehouse, 0)[-1].file.end] == list(writer.ends().values())
+    take(warehouse, writer, at(3))
+    drop_counted(warehouse, release_after(warehouse, at(4)))
+    assert listed(warehouse.live) == []
