@@ -45,6 +45,7 @@ from newsmill.ranking.blocked import blocked
 from newsmill.ranking.candidates import candidates
 from newsmill.ranking.gathering import snapshot
 from newsmill.ranking.lists import recommendations, trending
+from newsmill.serving.settings import ServeSettings
 from newsmill.settings import Section
 from newsmill.synthetic.desks import desks
 from newsmill.synthetic.wire import WireSettings
@@ -103,6 +104,7 @@ SECTIONS: tuple[type[Section], ...] = (
     *dict.fromkeys(section for job in JOBS for section in job.sections.values()),
     GateSettings,
     DeliverySettings,
+    ServeSettings,
     FreshnessSettings,
     RetentionSettings,
     WireSettings,

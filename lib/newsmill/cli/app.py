@@ -26,6 +26,7 @@ MODULES = {
     "clean": "operating",
     "forget": "operating",
     "fetch": "fetching",
+    "serve": "serving",
     "doctor": "doctor",
 }
 

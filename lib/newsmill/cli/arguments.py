@@ -78,6 +78,26 @@ def add_wait(parser: ArgumentParser) -> None:
     )
 
 
+def add_serving(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--port", type=int, default=8000, metavar="N", help="default: 8000")
+    add(
+        "--host",
+        default="127.0.0.1",
+        help="default: 127.0.0.1. Any other needs a token in NEWSMILL_API_TOKEN",
+    )
+    add(
+        "--store",
+        metavar="URL",
+        help="Valkey or Redis, for tables that processes share (default: in this process)",
+    )
+    add(
+        "--spool",
+        metavar="FOLDER",
+        help="a local folder where events wait to be uploaded to an s3:// or hdfs:// warehouse",
+    )
+
+
 def parse(words: list[str] | None) -> Namespace:
     parser = ArgumentParser("newsmill", description=DESCRIPTION, epilog=EPILOG, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"newsmill {version('newsmill')}")
@@ -130,6 +150,7 @@ def parse(words: list[str] | None) -> Namespace:
 
     show = command("show", "print a reader's history and list, with reasons")
     show.add_argument("user", metavar="USER")
+    add_serving(command("serve", "answer a site's requests over HTTP, with every click counted"))
     fetch = command("fetch", "download feeds and their pages into a folder, for --articles")
     fetch.add_argument(
         "feeds", type=Path, metavar="FEEDS", help="a file of feeds' addresses, one to a line"

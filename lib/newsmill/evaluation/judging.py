@@ -124,9 +124,11 @@ def _sums(scores: Scores, segments: dict[str, np.ndarray]) -> Iterator[dict]:
 def _beyond_accuracy(snapshot: StoredSnapshot, picks: np.ndarray) -> Scores:
     listed = picks >= 0
     lists_with = np.bincount(picks[listed], minlength=len(snapshot))
-    embedded = listed & snapshot.embedded[picks]
+    embedded = listed & snapshot.vectors.any(1)[picks]
     pairs = embedded[:, :, None] & embedded[:, None] & ~np.eye(picks.shape[1], dtype=bool)
-    daily = snapshot.shares("clicks")[:, list(HALF_LIFE_HOURS).index("1d")]
+    daily = snapshot.shares(snapshot.counts["clicks"].T, "clicks").T[
+        :, list(HALF_LIFE_HOURS).index("1d")
+    ]
     shared = (lists_with[picks] - 1) / (len(picks) - 1 or np.nan)
     return {
         "coverage": np.full(len(picks), np.mean(lists_with > 0)),

@@ -28,15 +28,21 @@ class Readers:
     offsets: np.ndarray
     later_reads: np.ndarray
     """How many followed each of them."""
-    read: np.ndarray
-    """Readers by candidates: whether it, or a near-duplicate of it, was read."""
-    cluster_shares: np.ndarray
-    """Readers by candidates: the story's share of a cluster's clicks, summed over clusters."""
     classes: np.ndarray
     vectors: np.ndarray
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    @cached_property
+    def read(self) -> np.ndarray:
+        """Readers by candidates: whether it, or a near-duplicate of it, was read."""
+        raise NotImplementedError
+
+    @cached_property
+    def cluster_shares(self) -> np.ndarray:
+        """Readers by candidates: the story's share of a cluster's clicks, summed over clusters."""
+        raise NotImplementedError
 
     @cached_property
     def weight(self) -> np.ndarray:

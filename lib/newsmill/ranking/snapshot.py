@@ -53,15 +53,10 @@ class Snapshot:
     arrivals: np.ndarray
     groups: np.ndarray
     """For each candidate, the place of one that stands for all of its near-duplicates."""
-    labels: dict[str, Labels]
-    """For `categories` and `topics`, where the candidates have any."""
 
     source_clicks: np.ndarray
     """At the longest half-life."""
-    source_vectors: np.ndarray
     departures: np.ndarray
-    covisits: np.ndarray
-    """Sources by candidates."""
 
     totals: dict[str, np.ndarray]
     """The whole site's `clicks`, `views`, `class_clicks` and `covisits`."""
@@ -70,6 +65,20 @@ class Snapshot:
 
     def __len__(self) -> int:
         return len(self.available_at)
+
+    @cached_property
+    def source_vectors(self) -> np.ndarray:
+        raise NotImplementedError
+
+    @cached_property
+    def covisits(self) -> np.ndarray:
+        """Sources by candidates."""
+        raise NotImplementedError
+
+    @cached_property
+    def labels(self) -> dict[str, Labels]:
+        """For `categories` and `topics`, where the candidates have any."""
+        raise NotImplementedError
 
     def shares(self, counts: np.ndarray, name: str) -> np.ndarray:
         """Divide counts, as half-lives by articles, by the site's `clicks` or `views`."""

@@ -1,0 +1,134 @@
+"""The command `serve`."""
+
+import logging
+import os
+import socket
+import sys
+from argparse import Namespace
+
+import uvicorn
+from fastapi import FastAPI
+from pydantic import ValidationError
+
+from newsmill import catalog
+from newsmill.cli.options import settings_of
+from newsmill.cli.words import moment, warehouse_of
+from newsmill.delivery.settings import PASSWORD_VARIABLE, DeliverySettings
+from newsmill.errors import InputError
+from newsmill.serving.app import create_app
+from newsmill.serving.guard import TOKEN_VARIABLE, is_loopback
+from newsmill.serving.loading import Loader
+from newsmill.serving.service import Service, log
+from newsmill.serving.settings import ServeSettings
+from newsmill.serving.store import ProcessStore, Store
+from newsmill.serving.valkey_store import ValkeyStore
+from newsmill.settings import Settings, Values
+from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.records import Release
+from newsmill.warehouse.store import Warehouse
+from newsmill.warehouse.view import current_release
+
+MIN_TOKEN = 16
+
+
+def serve(arguments: Namespace) -> None:
+    run(*prepared(arguments))
+
+
+def prepared(arguments: Namespace) -> tuple[FastAPI, socket.socket]:
+    """Check what is quick to check, and then load the release."""
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    log.setLevel(logging.INFO)
+    token, warehouse = _token(arguments.host), Warehouse(warehouse_of(arguments))
+
+    def settings_in(release: Release) -> Values:
+        settings = Settings(catalog.SECTIONS)
+        settings.update(warehouse.runs.get(release.run).settings, "the run's record")
+        return settings.values()
+
+    settings = _own_settings(arguments, settings_in(current_release(warehouse, "serve")))
+    own, store = settings[ServeSettings], _store(arguments.store, settings[DeliverySettings])
+    loader = Loader(
+        warehouse, settings_in, store, _spool(arguments.spool, warehouse), own.keep_days
+    )
+    listener = _bound(arguments.host, arguments.port)
+    service = Service(loader, own.interleave)
+    host, port = listener.getsockname()[:2]
+    release, address = service.edition.release, f"[{host}]" if ":" in host else host
+    listener.listen()
+    log.info(
+        f"Serving release {release.number}, as of {moment(release.until)}, "
+        f"at http://{address}:{port}/"
+    )
+    return create_app(service, token), listener
+
+
+def run(app: FastAPI, listener: socket.socket) -> None:
+    # A release loads in a thread, and a request waits this long each time that it lets that run.
+    sys.setswitchinterval(0.0002)
+    config = uvicorn.Config(app, log_level="warning", timeout_keep_alive=75, server_header=False)
+    try:
+        uvicorn.Server(config).run([listener])
+    except KeyboardInterrupt:
+        log.info("Stopped.")
+
+
+def _token(host: str) -> str | None:
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if (token or not is_loopback(host)) and len(token) < MIN_TOKEN:
+        why = f"{TOKEN_VARIABLE} is too short" if token else f"--host {host} is open to others"
+        raise InputError(
+            f"{why}. Put a secret of {MIN_TOKEN} characters or more in {TOKEN_VARIABLE}, such as "
+            "one from: openssl rand -hex 24"
+        )
+    return token or None
+
+
+def _own_settings(arguments: Namespace, released: Values) -> Settings:
+    settings = settings_of(arguments, released)
+    for name in (assignment.partition("=")[0].strip() for assignment in arguments.set):
+        if not name.startswith("serve.") and name != "delivery.valkey_prefix":
+            raise InputError(
+                f"--set {name}: the server ranks with the release's settings. Give this to "
+                "newsmill refresh or run, and the server will follow."
+            )
+    return settings
+
+
+def _store(url: str | None, delivery: DeliverySettings) -> Store:
+    if not url:
+        return ProcessStore()
+    try:
+        DeliverySettings(valkey_url=url)
+    except ValidationError:
+        raise InputError(
+            "--store: write it as valkey://HOST:PORT/DB, valkeys://HOST:PORT/DB for TLS, or "
+            f"unix:///PATH. A password goes in the variable {PASSWORD_VARIABLE}."
+        ) from None
+    return ValkeyStore(url, os.environ.get(PASSWORD_VARIABLE) or None, delivery.valkey_prefix)
+
+
+def _spool(folder: str | None, warehouse: Warehouse) -> Folder | None:
+    if not folder and not warehouse.root.is_local:
+        raise InputError(
+            f"{warehouse.root.address} can't be appended to. Give --spool a folder on a disk that "
+            "outlasts the server, where events wait until they are uploaded."
+        )
+    return Folder.at(folder) if folder else None
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    try:
+        if not 0 <= port < 65_536:
+            raise OSError(0, "a port is a number up to 65535")
+        family, kind, protocol, _, address = socket.getaddrinfo(host, port, 0, socket.SOCK_STREAM)[
+            0
+        ]
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except OSError as error:
+        raise InputError(
+            f"Can't listen on {host}, port {port}: {error.strerror}. Change --host or --port."
+        ) from None
+    return listener

@@ -1,0 +1,156 @@
+"""The routes. They are public: docs/serving.md describes them."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from fastapi import APIRouter, FastAPI, Request
+from fastapi.responses import JSONResponse, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic_core import to_json
+from starlette.requests import ClientDisconnect
+
+from newsmill.errors import NewsmillError
+from newsmill.serving import bodies, front_page
+from newsmill.serving.bodies import MAX_BODY_BYTES, MAX_EXCLUDED, MAX_K, Refusal
+from newsmill.serving.clock import hours, moment, wall
+from newsmill.serving.following import Follower
+from newsmill.serving.guard import Guard
+from newsmill.serving.metrics import Metrics
+from newsmill.serving.service import Service, log
+from newsmill.warehouse.live_lines import Kind
+
+DEFAULT_K = 10
+
+
+def create_app(service: Service, token: str | None = None) -> FastAPI:
+    follower = Follower(service)
+    metrics = Metrics(service, follower)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        following = asyncio.create_task(follower.run())
+        yield
+        following.cancel()
+        try:
+            service.writer.ship()
+        except (NewsmillError, OSError) as error:
+            log.warning("The spool stays for the next start: %s", error)
+        service.writer.close()
+
+    app = FastAPI(lifespan=lifespan, openapi_url=None)
+    app.add_middleware(Guard, token=token, metrics=metrics)
+    app.exception_handler(Refusal)(_refused)
+    _add_lists(app.router, service)
+    _add_events(app.router, service, metrics)
+    _add_watching(app.router, service, follower, metrics)
+    front_page.add(app.router, service)
+    return app
+
+
+def _add_lists(routes: APIRouter, service: Service) -> None:
+    def at(request: Request) -> float | None:
+        given = request.query_params.get("at")
+        return hours(bodies.moment(given, service.edition)) if given else None
+
+    @routes.get("/users/{user:path}/recommendations")
+    async def recommendations(request: Request) -> Response:
+        given = request.query_params.getlist("exclude")
+        # An id may have a comma of its own.
+        exclude = [name for ids in given for name in {ids, *ids.split(",")}]
+        if sum(ids.count(",") + 1 for ids in given) > MAX_EXCLUDED:
+            raise Refusal("exclude", f"give at most {MAX_EXCLUDED} ids")
+        user, category = request.path_params["user"], request.query_params.get("category") or None
+        return _json(service.recommend(user, _length(request), at(request), category, exclude))
+
+    @routes.get("/articles/{article:path}/related")
+    async def related(request: Request) -> Response:
+        found = service.related(request.path_params["article"], _length(request), at(request))
+        if found is None:
+            raise Refusal("article_id", "no public article has this id", 404)
+        return _json(found)
+
+
+def _add_events(routes: APIRouter, service: Service, metrics: Metrics) -> None:
+    async def take(kind: Kind, request: Request) -> Response:
+        events = bodies.events(kind, await body_of(request), service.edition)
+        try:
+            await service.record(kind, events)
+        except OSError as error:
+            detail = f"The log can't be written: {error.strerror}. Send this again later."
+            return JSONResponse({"detail": detail}, 503)
+        metrics.events.labels(kind).inc(len(events))
+        return _json({"accepted": len(events)})
+
+    @routes.post("/clicks")
+    async def clicks(request: Request) -> Response:
+        return await take("clicks", request)
+
+    @routes.post("/impressions")
+    async def impressions(request: Request) -> Response:
+        return await take("impressions", request)
+
+    @routes.post("/articles")
+    async def articles(request: Request) -> Response:
+        return await take("articles", request)
+
+
+def _add_watching(routes: APIRouter, service: Service, follower: Follower, own: Metrics) -> None:
+    @routes.get("/health")
+    async def health() -> Response:
+        edition = service.edition
+        faults = [*follower.faults, *["store"] * bool(service.store_fault)]
+        state = {
+            "status": "degraded" if faults else "ok",
+            "faults": faults,
+            "release": edition.release.number,
+            "until": edition.release.until,
+            "age_seconds": round((wall() - edition.published.until) * 3600),
+            "clock": moment(edition.clock.now),
+        }
+        return _json(state)
+
+    @routes.get("/metrics")
+    async def metrics() -> Response:
+        return Response(generate_latest(own.registry), media_type=CONTENT_TYPE_LATEST)
+
+    @routes.get("/interleaving")
+    async def interleaving() -> Response:
+        if service.trial is None:
+            raise Refusal("serve.interleave", "the server was started without it", 404)
+        if not service.store_fault:
+            with service.using_store():
+                return _json(service.trial.standing())
+        return JSONResponse({"detail": "The store is down, and it has the wins."}, 503)
+
+
+async def body_of(request: Request) -> bytes:
+    # A web page can send another type to any address without asking first.
+    if request.headers.get("content-type", "").split(";")[0].strip().lower() != "application/json":
+        raise Refusal("Content-Type", "send application/json", 415)
+    body = bytearray()
+    with suppress(ClientDisconnect):
+        async for part in request.stream():
+            body += part
+            if len(body) > MAX_BODY_BYTES:
+                raise Refusal(
+                    "body", f"it is over {MAX_BODY_BYTES >> 20} MB: send it in parts", 413
+                )
+        return bytes(body)
+    raise Refusal("body", "it was cut off", 400)
+
+
+def _length(request: Request) -> int:
+    given = request.query_params.get("k") or str(DEFAULT_K)
+    if not (given.isascii() and given.isdigit() and len(given) < 9 and 1 <= int(given) <= MAX_K):
+        raise Refusal("k", f"give a whole number from 1 to {MAX_K}")
+    return int(given)
+
+
+def _json(content: object) -> Response:
+    return Response(to_json(content), media_type="application/json")
+
+
+async def _refused(request: Request, refusal: Refusal) -> Response:
+    detail = f"{refusal.field}: {refusal.cause}."
+    return JSONResponse({"field": refusal.field, "detail": detail}, refusal.status)

@@ -1,0 +1,206 @@
+"""What a site may send, and its limits."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    create_model,
+)
+from pydantic_core import from_json
+
+from newsmill.formats import articles
+from newsmill.formats.finishing import finish
+from newsmill.formats.records import Unreadable
+from newsmill.serving.edition import Edition
+from newsmill.warehouse.live_lines import Event, Kind
+from newsmill.warehouse.schemas import ARTICLES, FOREVER, INTEGER, LONG, TEXT, TEXTS, TIME
+
+MAX_BODY_BYTES = 4 * 2**20
+MAX_EVENTS = {"clicks": 10_000, "impressions": 1000, "articles": 100}
+MAX_SHOWN = 200
+MAX_ID = 2000
+MAX_K = 100
+MAX_EXCLUDED = 500
+AHEAD_MINUTES = 5
+SOURCE = "POST /articles"
+
+
+class Refusal(Exception):
+    """A request that is at fault."""
+
+    def __init__(self, field: str, cause: str, status: int = 422) -> None:
+        self.field, self.cause, self.status = field, cause, status
+
+
+class Limits(BaseModel):
+    """What times are judged by."""
+
+    zone: str
+    now: datetime
+
+
+def _from_number(given: object) -> object:
+    return str(given) if type(given) is int else given
+
+
+def _in_utc(time: datetime, info: ValidationInfo) -> datetime:
+    assert info.context
+    if not 1900 <= time.year <= FOREVER.year:
+        raise ValueError(f"give a year from 1900 to {FOREVER.year}")
+    return time.replace(tzinfo=time.tzinfo or ZoneInfo(info.context.zone)).astimezone(UTC)
+
+
+def _not_ahead(time: datetime, info: ValidationInfo) -> datetime:
+    assert info.context
+    if time > info.context.now + timedelta(minutes=AHEAD_MINUTES):
+        raise ValueError(f"it is over {AHEAD_MINUTES} minutes ahead: check the sender's clock")
+    return time
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty")
+    return text
+
+
+Id = Annotated[
+    str,
+    StringConstraints(max_length=MAX_ID),
+    AfterValidator(_filled),
+    BeforeValidator(_from_number),
+]
+Time = Annotated[datetime, AfterValidator(_in_utc)]
+Past = Annotated[Time, AfterValidator(_not_ahead)]
+Ids = Annotated[list[Id], Field(max_length=MAX_SHOWN)]
+
+
+class _Sent(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class _Click(_Sent):
+    user_id: Id
+    article_id: Id
+    at: Past | None = Field(None, validation_alias=AliasChoices("at", "clicked_at"))
+
+
+class _Impression(_Sent):
+    user_id: Id
+    article_ids: Annotated[Ids, Field(min_length=1)]
+    clicked: Ids | None = None
+    impression_id: Id | None = None
+    at: Past | None = Field(None, validation_alias=AliasChoices("at", "shown_at"))
+
+
+_TYPES: dict[Any, Any] = {
+    TEXT: str,
+    TEXTS: list[Annotated[str, BeforeValidator(_from_number)]],
+    TIME: Time,
+    INTEGER: Annotated[int, Field(ge=0, lt=2**31)],
+    LONG: Annotated[int, Field(ge=0, lt=2**63)],
+}
+_FIELDS: dict[str, Any] = {
+    **{f.name: (_TYPES[f.type] | None, None) for f in ARTICLES.schema if f.name != "source"},
+    "article_id": (Id, ...),
+    "updated_at": (Past | None, None),
+}
+_SHAPES: dict[Kind, type[_Sent]] = {
+    "clicks": _Click,
+    "impressions": _Impression,
+    "articles": create_model("_Article", __base__=_Sent, **_FIELDS),
+}
+_MOMENT: TypeAdapter[datetime] = TypeAdapter(Time)
+
+
+def events(kind: Kind, body: bytes, edition: Edition) -> list[Event]:
+    """Give the events of a body, as the log takes them. One fault refuses them all."""
+    try:
+        given = from_json(body, allow_inf_nan=False)
+    except ValueError as error:
+        raise Refusal("body", f"it is not JSON: {error}", 400) from None
+    entries = given if isinstance(given, list) else [given]
+    if len(entries) > MAX_EVENTS[kind]:
+        raise Refusal("body", f"it has over {MAX_EVENTS[kind]:,} {kind}: send them in parts", 413)
+    now, found, limits = datetime.now(UTC), [], _limits(edition)
+    for number, entry in enumerate(entries):
+        try:
+            event = _SHAPES[kind].model_validate(entry, context=limits).model_dump()
+            found.append(
+                _article(event, now, edition) if kind == "articles" else _dated(event, now)
+            )
+        except (ValidationError, Refusal) as error:
+            fault = error if isinstance(error, Refusal) else refusal(error.errors()[0], kind)
+            place = f"[{number}].{fault.field}" if entries is given else fault.field
+            raise Refusal(place.removesuffix(".") or "body", fault.cause) from None
+    return found
+
+
+def moment(text: str, edition: Edition) -> datetime:
+    """Read a query's `at`, where a plus that was not escaped has become a space."""
+    try:
+        mended = re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d(:?\d\d)?$)", r"\1+", text)
+        return _MOMENT.validate_python(mended, context=_limits(edition))
+    except ValidationError as error:
+        raise Refusal("at", refusal(error.errors()[0]).cause) from None
+
+
+def refusal(error: Any, kind: Kind | None = None) -> Refusal:
+    """Word one of pydantic's errors."""
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])
+    cause = error["msg"].removeprefix("Value error, ")
+    if kind and error["type"] in ("extra_forbidden", "model_type"):
+        cause = f"give an object whose fields are among {', '.join(_SHAPES[kind].model_fields)}"
+    return Refusal(place.removeprefix(".")[:200], cause[0].lower() + cause[1:])
+
+
+def _limits(edition: Edition) -> Limits:
+    now = max(datetime.now(UTC), edition.release.until)
+    return Limits(zone=edition.published.settings["inputs"]["timezone"], now=now)
+
+
+def _dated(event: Event, now: datetime) -> Event:
+    event["at"] = event["at"] or now
+    if "article_ids" in event:
+        if not set(event["clicked"] or ()) <= set(event["article_ids"]):
+            raise Refusal("clicked", "it names an article that article_ids lacks")
+        event["clicked"] = event["clicked"] and list(dict.fromkeys(event["clicked"]))
+        usual = f"{event['user_id']}@{event['at'].isoformat()}"
+        event["impression_id"] = event["impression_id"] or usual
+    return event
+
+
+def _article(given: Event, now: datetime, edition: Edition) -> Event:
+    """Clean an article as ingest does one of a table."""
+    texts = {k: v.strip() for k, v in given.items() if isinstance(v, str) and k != "article_id"}
+    row = {field: value for field, value in (given | texts).items() if value or value == 0}
+    if len(row) == 1:
+        raise Refusal("headline", "the article has an id and nothing else")
+    for field, clean in [("status", _name_status), ("body", articles.keep_public)]:
+        try:
+            clean(row)
+        except Unreadable as error:
+            raise Refusal(field, str(error)) from None
+    [(table, [kept])] = finish([row], SOURCE)
+    if table is not ARTICLES:
+        raise Refusal("body", kept["reason"])
+    catalogue = edition.catalogue
+    is_new = catalogue.numbers.get(row["article_id"]) not in catalogue.articles
+    implied = min(row.get("published_at", now), now) if is_new else now
+    row = {field: value for field, value in kept.items() if value or value == 0}
+    return row | {"updated_at": row.get("updated_at", implied), "source": SOURCE}
+
+
+def _name_status(row: Event) -> None:
+    row["status"] = articles.status(row.get("status"))

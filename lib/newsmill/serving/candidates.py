@@ -1,0 +1,128 @@
+"""Chooses a list's candidates as the job `candidates` does, without going through all articles."""
+
+import sys
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from newsmill.inference.decay import TO_HOURLY
+from newsmill.serving.catalogue import Catalogue
+from newsmill.serving.counts import COLUMNS, FIRST_SEEN, SPANS, TIME
+from newsmill.serving.story_table import StoryTable
+
+MAX_POOLS = 64
+
+
+class Moment(NamedTuple):
+    """Hours since 1970. The two differ where an old log is served."""
+
+    counted: float
+    """Counts decay to this, and ages count up to it."""
+    public: float
+    """What is published or free of embargo by this may be shown."""
+
+
+@dataclass
+class _Pool:
+    """All that can become a candidate within the shortest half-life, in which no rate halves."""
+
+    start: Moment
+    revisions: int
+    numbers: np.ndarray
+    """Newest first."""
+    dates: np.ndarray
+    added: set[int]
+
+    def covers(self, moment: Moment) -> bool:
+        later = moment.counted - self.start.counted
+        return 0 <= later <= SPANS.min() and moment.public >= self.start.public
+
+
+class Candidates:
+    def __init__(self, catalogue: Catalogue, stories: StoryTable, settings: dict) -> None:
+        self._catalogue, self._stories = catalogue, stories
+        self._most_read, self._newest = settings["most_read"], settings["newest"]
+        self._max_age = catalogue.rules.max_age_hours or np.inf
+        self._pools: dict[str | None, _Pool] = {}
+
+    def touch(self, numbers: np.ndarray) -> None:
+        """Hear of articles whose counts have changed."""
+        for pool in self._pools.values():
+            pool.added.update(numbers.tolist())
+
+    def choose(self, moment: Moment, category: str | None) -> tuple[np.ndarray, np.ndarray]:
+        """Give the candidates and their dates, the most read first."""
+        pool = self._pool(moment, category)
+        listable = self.listable(pool.numbers, pool.dates, moment)
+        numbers, dates = pool.numbers[listable], pool.dates[listable]
+        rates = self._rates(numbers, moment.counted)
+        # Positive floats sort as their bits do. With its place in it, a key settles ties too.
+        keys = np.arange(len(rates)) - (rates.view(np.int32).astype(np.int64) << 32)
+        order = np.sort(keys) & 0xFFFFFFFF
+        chosen = order < self._newest
+        chosen[: min(self._most_read, np.count_nonzero(rates))] = True
+        if len(dates) and np.isnan(dates[-1]) and not np.isnan(dates[0]):
+            chosen &= ~np.isnan(dates[order])
+        order = order[chosen]
+        return numbers[order], dates[order]
+
+    def dates(self, numbers: np.ndarray) -> np.ndarray:
+        """Date articles, the undated by the logs. NaN is left where they don't either."""
+        given, seen = self._catalogue.dated_at[numbers], self._stories.records[numbers, FIRST_SEEN]
+        dates = np.where(np.isnan(given) & np.isfinite(seen), seen, given)
+        return np.fmax(dates, self._catalogue.embargoed_until[numbers])
+
+    def listable(self, numbers: np.ndarray, dates: np.ndarray, moment: Moment) -> np.ndarray:
+        is_out = self._catalogue.listable_from[numbers] <= moment.public
+        return is_out & ~(dates < moment.counted - self._max_age)
+
+    def _rates(self, numbers: np.ndarray, now: float) -> np.ndarray:
+        records = self._stories.records.take(numbers, 0)
+        decay = np.exp2((records[:, TIME] - now) / SPANS[:, None])
+        return (TO_HOURLY @ (records[:, COLUMNS["clicks"]].T * decay)).astype(np.float32)
+
+    def _pool(self, moment: Moment, category: str | None) -> _Pool:
+        pool, revisions = self._pools.get(category), self._catalogue.revisions
+        if pool is None or pool.revisions != revisions or not pool.covers(moment):
+            numbers = self._within(category, np.arange(len(self._catalogue)))
+            pool = _Pool(moment, revisions, *self._sorted(self._likely(numbers, moment)), set())
+            if len(self._pools) >= MAX_POOLS:
+                self._pools.clear()
+            self._pools[category] = pool
+        if pool.added:
+            touched = self._within(category, np.fromiter(pool.added, np.int64))
+            pool.added.clear()
+            pool.numbers, pool.dates = self._sorted(np.union1d(pool.numbers, touched))
+        return pool
+
+    def _within(self, category: str | None, numbers: np.ndarray) -> np.ndarray:
+        if category is None:
+            return numbers
+        articles = self._catalogue
+        return numbers[
+            np.array([category in articles[n].categories for n in numbers.tolist()], bool)
+        ]
+
+    def _likely(self, numbers: np.ndarray, moment: Moment) -> np.ndarray:
+        dates, rates = self.dates(numbers), self._rates(numbers, moment.counted)
+        lasts = self.listable(numbers, dates, moment._replace(counted=moment.counted + SPANS.min()))
+        is_read = (rates > 0) & (rates >= _least(rates[lasts], self._most_read) / 2)
+        known = np.nan_to_num(dates, nan=-np.inf)
+        is_new = known >= _least(known[lasts], self._newest)
+        may = self.listable(numbers, dates, moment._replace(public=sys.float_info.max))
+        # Where nothing is dated, every article is as new as any other.
+        newest = self._sorted(numbers[is_new & lasts])[0][: self._newest]
+        return np.union1d(newest, numbers[may & (is_read | is_new & ~lasts)])
+
+    def _sorted(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        dates = self.dates(numbers)
+        order = np.lexsort((self._catalogue.shuffled[numbers], -dates))
+        return numbers[order], dates[order]
+
+
+def _least(values: np.ndarray, best: int) -> float:
+    """Give the least of the `best` greatest values."""
+    if not 0 < best <= len(values):
+        return -np.inf if best else np.inf
+    return float(np.partition(values, -best)[-best])

@@ -1,0 +1,69 @@
+"""Keeps a service in step with its warehouse: releases, forgotten readers and the spool."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from newsmill.errors import NewsmillError
+from newsmill.serving.service import Service, log
+from newsmill.serving.store import StoreDown
+from newsmill.warehouse.view import current_release
+
+LOCAL_SECONDS, REMOTE_SECONDS = 1, 10
+
+
+class Follower:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._pause = LOCAL_SECONDS if service.warehouse.root.is_local else REMOTE_SECONDS
+        self.faults: dict[str, str] = {}
+        """The chores whose last try failed, and why."""
+
+    async def run(self) -> None:
+        """Each chore has its own loop, so that a slow load holds up neither of the others."""
+        await asyncio.gather(*map(self._repeat, (self.release, self.forgotten, self.spool)))
+
+    async def release(self) -> None:
+        """Load anew after a release, after the store's return, or when events have expired."""
+        service = self._service
+        edition, loader = service.edition, service.loader
+        number = await asyncio.to_thread(service.warehouse.releases.last_number)
+        has_expired = loader.expiry(edition, edition.clock.now) > edition.since
+        is_due = await self._store_answers() if service.store_fault else has_expired
+        if number != edition.release.number or is_due:
+            release = await asyncio.to_thread(current_release, service.warehouse, "serve")
+            service.adopt(await asyncio.to_thread(loader.load, release, edition.clock.now))
+            if release.number != edition.release.number:
+                log.info("Serving release %d.", release.number)
+
+    async def forgotten(self) -> None:
+        service = self._service
+        digests = set(await asyncio.to_thread(service.warehouse.forgotten.digests))
+        new = digests - service.forgotten
+        service.forget(digests)
+        if new:
+            # A click may have been logged since `forget` went through the files.
+            await asyncio.to_thread(service.writer.scrub, new)
+
+    async def spool(self) -> None:
+        await asyncio.to_thread(self._service.writer.ship)
+
+    async def _store_answers(self) -> bool:
+        try:
+            await asyncio.to_thread(self._service.loader.store.ping)
+        except StoreDown:
+            return False
+        return True
+
+    async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
+        name = chore.__name__
+        while True:
+            try:
+                await chore()
+                self.faults.pop(name, None)
+            except Exception as error:
+                is_foreseen = isinstance(error, NewsmillError | OSError)
+                if self.faults.get(name) != str(error):
+                    log.warning("Can't follow the %s: %s", name, error, exc_info=not is_foreseen)
+                self.faults[name] = str(error)
+                await asyncio.sleep(REMOTE_SECONDS - self._pause)
+            await asyncio.sleep(self._pause)

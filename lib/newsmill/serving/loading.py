@@ -1,0 +1,88 @@
+"""From a release and the log to an edition. It takes seconds, so it runs beside the requests."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from newsmill.serving.candidates import Moment
+from newsmill.serving.clock import wall
+from newsmill.serving.edition import Edition, Timed
+from newsmill.serving.lists import Lists, Wish
+from newsmill.serving.published import Published
+from newsmill.serving.reader import Reader
+from newsmill.serving.store import Store, StoreDown
+from newsmill.settings import Values
+from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.forgotten import digest
+from newsmill.warehouse.live_log import Event, Kind, LogReader
+from newsmill.warehouse.records import Release
+from newsmill.warehouse.store import Warehouse
+
+# Events that are counted in one commit. Requests, and a shared store's other users, wait for it.
+STEP = 50
+
+
+@dataclass
+class Loaded:
+    lists: Lists
+    log: LogReader
+    fault: StoreDown | None = None
+
+
+@dataclass(frozen=True)
+class Loader:
+    warehouse: Warehouse
+    settings_of: Callable[[Release], Values]
+    store: Store
+    spool: Folder | None
+    keep_days: int
+
+    def load(self, release: Release, now: float) -> Loaded:
+        """`now` is the clock of the edition before, which another process may have moved on."""
+        edition = Edition(Published(self.warehouse, release, self.settings_of(release)))
+        loaded = Loaded(Lists(edition), LogReader(self.warehouse, release, self.spool))
+        # The first list parses the blend's trees.
+        loaded.lists.recommend(Reader(), Wish(1, Moment(edition.clock.now, wall())))
+        forgotten, events = set(self.warehouse.forgotten.digests()), loaded.log.read()
+        timed = edition.timed(_of_readers(events, forgotten))
+        try:
+            since = self.expiry(edition, max(now, edition.clock.now))
+            edition.attach(self.store, since)
+            _apply(edition, events["articles"], [event for event in timed if event[0] >= since])
+            # What came meanwhile, so that little is left for the moment of the swap.
+            replay(edition, loaded.log.read(), forgotten)
+        except StoreDown as fault:
+            edition.revise_alone(events["articles"])
+            loaded.fault = fault
+        return loaded
+
+    def expiry(self, edition: Edition, now: float) -> float:
+        """Give the midnight before which events have expired, if the release is older than that."""
+        since = (now // 24 - self.keep_days) * 24
+        return since if since > edition.published.until else -np.inf
+
+
+def replay(edition: Edition, events: dict[Kind, list[Event]], forgotten: Collection[str]) -> None:
+    try:
+        _apply(edition, events["articles"], edition.timed(_of_readers(events, forgotten)))
+    except StoreDown:
+        edition.revise_alone(events["articles"])
+        raise
+
+
+def steps(events: list) -> Iterator[list]:
+    return (events[start : start + STEP] for start in range(0, len(events), STEP))
+
+
+def _apply(edition: Edition, articles: list[Event], events: list[Timed]) -> None:
+    for some in steps(sorted(articles, key=lambda article: article["updated_at"])):
+        edition.revise(some)
+    for some in steps(events):
+        edition.count(some)
+        edition.tables.keep([])
+
+
+def _of_readers(events: dict[Kind, list[Event]], forgotten: Collection[str]) -> Iterator[Event]:
+    both = events["impressions"] + events["clicks"]
+    return (event for event in both if not forgotten or digest(event["user_id"]) not in forgotten)

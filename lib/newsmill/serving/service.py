@@ -1,0 +1,177 @@
+"""The server without HTTP. All of it runs on one event loop, and slow work goes to threads."""
+
+import asyncio
+import logging
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from newsmill.serving import loading
+from newsmill.serving.candidates import Moment
+from newsmill.serving.clock import wall
+from newsmill.serving.edition import Edition, reader_key
+from newsmill.serving.interleaving import Trial
+from newsmill.serving.lists import Wish
+from newsmill.serving.loading import Loaded, Loader
+from newsmill.serving.reader import Reader
+from newsmill.serving.store import StoreDown
+from newsmill.serving.story_table import AFTER, row_keys
+from newsmill.warehouse.forgotten import digest
+from newsmill.warehouse.live_log import Event, Kind, LogWriter
+from newsmill.warehouse.view import current_release
+
+log = logging.getLogger("newsmill.serve")
+
+DEGRADED = "The store is down, so this list is the same for everyone."
+# Clicks that a process remembers, to leave them out of lists while a shared store is down.
+LATEST_READERS, LATEST_CLICKS = 50_000, 100
+
+
+class Service:
+    def __init__(self, loader: Loader, interleave: Sequence[str] = ()) -> None:
+        self.loader, self.warehouse = loader, loader.warehouse
+        release = current_release(self.warehouse, "serve")
+        self.writer = LogWriter(self.warehouse, loader.spool)
+        self.trial = Trial(interleave, loader.store) if interleave else None
+        self.forgotten: set[str] = set()
+        self.store_fault: str | None = None
+        self._latest: OrderedDict[str, list[str]] = OrderedDict()
+        self.adopt(loader.load(release, -np.inf))
+        self.forget(set(self.warehouse.forgotten.digests()))
+
+    @property
+    def edition(self) -> Edition:
+        return self.lists.edition
+
+    def adopt(self, loaded: Loaded) -> None:
+        """Swap editions. Nothing else runs meanwhile, so the new one misses none of our events."""
+        self.lists, events = loaded.lists, loaded.log.read_own(self.writer)
+        was_down, self.store_fault = self.store_fault, None
+        with self.using_store():
+            if loaded.fault:
+                self.edition.revise_alone(events["articles"])
+                raise loaded.fault
+            loading.replay(self.edition, events, self.forgotten)
+            self.edition.tables.keep([reader_key(name) for name in self.forgotten])
+            if was_down:
+                log.warning("The store is back, and has the events that it missed.")
+
+    def forget(self, digests: set[str]) -> None:
+        new, self.forgotten = digests - self.forgotten, digests
+        for user in [user for user in self._latest if digest(user) in new] if new else ():
+            del self._latest[user]
+        if not self.store_fault:
+            with self.using_store():
+                self.edition.tables.keep([reader_key(name) for name in new])
+                for name in new:
+                    if self.trial:
+                        self.trial.forget(name)
+
+    @contextmanager
+    def using_store(self) -> Iterator[None]:
+        """After a fault the store is left alone, until an edition has been loaded anew."""
+        try:
+            yield
+        except StoreDown as fault:
+            if not self.store_fault:
+                log.warning("The store is down: %s. Everyone gets the trending list.", fault)
+            self.store_fault = str(fault)
+
+    async def record(self, kind: Kind, events: list[Event]) -> None:
+        """Log events durably, or raise OSError. Then count them."""
+        if kind != "articles" and self.forgotten:
+            events = [event for event in events if digest(event["user_id"]) not in self.forgotten]
+        self.writer.append(kind, events)
+        await asyncio.to_thread(self.writer.sync)
+        for some in loading.steps(events):
+            if kind == "articles":
+                self._revise(some)
+            else:
+                self._count(kind, some)
+            await asyncio.sleep(0)
+
+    def moment(self, at: float | None = None) -> Moment:
+        """Counts can't go back in time, and no request can look past an embargo."""
+        clock = self.edition.clock
+        limit = max(wall(), self.edition.published.until)
+        if at is None:
+            return Moment(clock.present(), limit)
+        return Moment(max(at, clock.now), min(max(at, clock.now), limit))
+
+    def reader(self, user: str) -> Reader | None:
+        """Give None while the store is down."""
+        if not self.store_fault:
+            with self.using_store():
+                reader = self.edition.reader(user)
+                return Reader() if self._is_forgotten(user) else reader
+        return None
+
+    def recommend(
+        self, user: str, length: int, at: float | None, category: str | None, exclude: list[str]
+    ) -> dict[str, Any]:
+        reader = self.reader(user)
+        wish = Wish(length, self.moment(at), category and category.lower(), self.numbers(exclude))
+        if reader is not None:
+            with self.using_store():
+                if self.trial is None or self._is_forgotten(user):
+                    return {"items": self.lists.recommend(reader, wish)}
+                turns = self.trial.turns(length)
+                wish = replace(wish, rankers=self.trial.rankers, turns=turns)
+                items = self.lists.recommend(reader, wish)
+                self.trial.shown(user, wish.moment.counted, [i["article_id"] for i in items], turns)
+                return {"items": items}
+        released = Reader() if self._is_forgotten(user) else self.edition.users.released(user)
+        barred = [*wish.barred, *released.articles, *self.numbers(self._latest.get(user, []))]
+        items = self.lists.recommend(Reader(), Wish(length, wish.moment, wish.category, barred))
+        return {"items": items, "degraded": DEGRADED}
+
+    def related(self, article: str, length: int, at: float | None) -> dict[str, Any] | None:
+        """Give None for an article that is unknown or not public."""
+        edition, row = self.edition, None
+        if not self.store_fault:
+            with self.using_store():
+                edition.catch_up()
+                [row, *_] = [*edition.tables.read(row_keys(AFTER, self.numbers([article]))), None]
+        number, moment = edition.catalogue.numbers.get(article), self.moment(at)
+        if number is None or not edition.catalogue.is_public(number, moment.public):
+            return None
+        row = row or edition.stories.released_row(*row_keys(AFTER, [number]))
+        answer = {"items": self.lists.related(number, length, moment, row)}
+        return answer | {"degraded": DEGRADED} if self.store_fault else answer
+
+    def numbers(self, ids: Sequence[str]) -> list[int]:
+        known = self.edition.catalogue.numbers
+        return [known[name] for name in ids if name in known]
+
+    def _is_forgotten(self, user: str) -> bool:
+        return bool(self.forgotten) and digest(user) in self.forgotten
+
+    def _revise(self, articles: list[Event]) -> None:
+        if not self.store_fault:
+            with self.using_store():
+                self.edition.revise(articles)
+        if self.store_fault:
+            self.edition.revise_alone(articles)
+
+    def _count(self, kind: Kind, events: list[Event]) -> None:
+        events = [event for event in events if not self._is_forgotten(event["user_id"])]
+        if self.loader.store.is_shared:
+            self._remember(events)
+        if events and not self.store_fault:
+            with self.using_store():
+                timed = self.edition.timed(events)
+                self.edition.count(timed)
+                if self.trial and kind == "clicks":
+                    self.trial.clicked(timed)
+
+    def _remember(self, events: list[Event]) -> None:
+        for event in events:
+            clicked = [event["article_id"]] if "article_id" in event else event["clicked"] or []
+            user = event["user_id"]
+            self._latest[user] = [*self._latest.pop(user, []), *clicked][-LATEST_CLICKS:]
+        while len(self._latest) > LATEST_READERS:
+            self._latest.popitem(last=False)

@@ -1,0 +1,34 @@
+"""The server's own settings. All others are those of the release that it serves."""
+
+from typing import ClassVar
+
+from pydantic import Field, field_validator
+
+from newsmill.ranking.signals import SIGNALS
+from newsmill.settings import Section
+
+BLEND, FIXED = "blend", "fixed"
+RANKERS = (BLEND, FIXED, *SIGNALS)
+
+
+class ServeSettings(Section):
+    """The live service. docs/serving.md explains both."""
+
+    section: ClassVar[str] = "serve"
+
+    interleave: list[str] = Field([])
+    """Two rankers that share every list: `blend`, `fixed`, or a signal of `[weights]`."""
+    keep_days: int = Field(3, ge=1, le=365)
+    """Events that no release has counted leave the server's tables after this many whole days."""
+
+    @field_validator("interleave", mode="before")
+    @classmethod
+    def _as_list(cls, given: object) -> object:
+        return [name.strip() for name in given.split(",")] if isinstance(given, str) else given
+
+    @field_validator("interleave")
+    @classmethod
+    def _two_rankers(cls, names: list[str]) -> list[str]:
+        if names and (len(names) != 2 or names[0] == names[1] or not set(names) <= set(RANKERS)):
+            raise ValueError(f"name two of {', '.join(RANKERS)}")
+        return names
