@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python .venv --con
 PYTEST := env SPARK_SUBMIT_OPTS="-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m" \
   OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-integration bench bench-scale lint setup environment settings-page java
+.PHONY: demo test test-integration bench bench-scale bench-serving lint setup environment settings-page java
 
 demo: java .venv/.runs
 	@$(BIN)/newsmill demo
@@ -20,7 +20,7 @@ test-integration: setup
 	tests/integration/isolated $(PYTEST) -o testpaths=tests/integration $(ARGS)
 
 # DATA is a folder of public data sets: see docs/speed.md. ARGS choose among the benchmarks.
-bench bench-scale: setup
+bench bench-scale bench-serving: setup
 	@test -d "$(DATA)" || { echo "Give DATA=FOLDER, as docs/speed.md describes." >&2; exit 2; }
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) "$(DATA)" $(ARGS)
 

@@ -30,6 +30,9 @@ def demo(arguments: Namespace) -> None:
         terminal.console.print()
         print_reader(terminal.console, lookup, reader)
     announce(arguments, terminal, mill, release)
+    say = terminal.console.print
+    say("To try it in a browser, run this and open http://127.0.0.1:8000/", style="bold")
+    say(f"  {command_line(arguments, 'serve')}", soft_wrap=True)
 
 
 def run(arguments: Namespace) -> None:

@@ -1,7 +1,128 @@
-from fastapi import APIRouter
+"""The front page, where an editor tries the recommender on any reader.
 
+The clicks that are tried live in the page's address. They change a copy of the reader, and nothing
+that is stored.
+"""
+
+import asyncio
+from collections import Counter
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Request
+from fastapi.responses import Response
+
+from newsmill.lookup import Lookup
+from newsmill.serving.candidates import Moment
+from newsmill.serving.clock import moment
+from newsmill.serving.lists import Item, Wish
+from newsmill.serving.pages import page
+from newsmill.serving.reader import UNDATED, Reader
 from newsmill.serving.service import Service
+
+LENGTH, HISTORY, TRENDING, MAX_TRIED = 10, 8, 6, 20
+QUANTILES = (0.3, 0.5, 0.7, 0.9, 0.98)
 
 
 def add(routes: APIRouter, service: Service) -> None:
-    pass
+    @lru_cache(1)
+    def samples(number: int, forgotten: int) -> list[str]:
+        lookup = Lookup(service.warehouse, service.edition.release)
+        return list(dict.fromkeys(lookup.sample_readers(*QUANTILES)))
+
+    @routes.get("/")
+    async def front_page(request: Request) -> Response:
+        users = await asyncio.to_thread(
+            samples, service.edition.release.number, len(service.forgotten)
+        )
+        user = request.query_params.get("reader", users[0] if users else "")
+        tried = request.query_params.getlist("tried")[-MAX_TRIED:]
+        return page("front.html", service, **_Visit(service, user, tried).facts(users))
+
+
+class _Visit:
+    def __init__(self, service: Service, user: str, tried: list[str]) -> None:
+        self._service, self._edition, self._user = service, service.edition, user
+        self._reader = service.reader(user) or Reader()
+        self._moment: Moment = service.moment(self._edition.clock.present())
+        numbers = filter(self._is_public, dict.fromkeys(service.numbers(tried)))
+        self._tried = [number for number in numbers if number not in self._reader.articles]
+
+    def facts(self, samples: list[str]) -> dict[str, Any]:
+        reader, listed = self._after(self._tried), self._list(self._tried)
+        before = {i["article_id"]: n for n, i in enumerate(self._list(self._tried[:-1]))}
+        # The story that was clicked has left the list, which alone is no move for those below it.
+        gone = self._edition.catalogue.ids[self._tried[-1]] if self._tried else None
+        places = {name: n for n, name in enumerate(name for name in before if name != gone)}
+        for place, item in enumerate(listed):
+            was = places.get(item["article_id"])
+            item["rise"] = None if was is None else was - place
+        barred = [*reader.articles, *self._service.numbers([i["article_id"] for i in listed])]
+        others = self._edition_list(Reader(), Wish(TRENDING, self._moment, barred=barred))
+        latest = zip(reader.articles[::-1][:HISTORY].tolist(), reader.read_at[::-1], strict=False)
+        return {
+            "user": self._user,
+            "samples": [self._sample(user) for user in samples],
+            "reads": len(reader.articles),
+            "history": [self._read(number, at) for number, at in latest],
+            "tried": len(self._tried),
+            "items": listed,
+            "others": others,
+            "undo": self._address(self._tried[:-1]),
+            "reset": self._address([]),
+            "now": moment(self._moment.counted),
+        }
+
+    def _after(self, tried: list[int]) -> Reader:
+        reader, now = replace(self._reader), self._moment.counted
+        # A millisecond apart, so that they keep their order.
+        clicks = [(number, now + n / 3.6e6) for n, number in enumerate(tried, 1)]
+        self._edition.users.read(reader, clicks)
+        return reader
+
+    def _list(self, tried: list[int]) -> list[Item]:
+        return self._edition_list(self._after(tried), Wish(LENGTH, self._moment))
+
+    def _edition_list(self, reader: Reader, wish: Wish) -> list[Item]:
+        service, items = self._service, []
+        if not service.store_fault:
+            with service.using_store():
+                items = service.lists.recommend(reader, wish)
+        if service.store_fault:
+            barred = [*wish.barred, *reader.articles]
+            items = service.lists.recommend(Reader(), replace(wish, barred=barred))
+        numbers = service.numbers([item["article_id"] for item in items])
+        return [item | self._story(number) for item, number in zip(items, numbers, strict=True)]
+
+    def _story(self, number: int) -> dict[str, Any]:
+        catalogue = self._edition.catalogue
+        article, date = catalogue[number], catalogue.dated_at[number]
+        is_public = self._is_public(number)
+        return {
+            "article_id": catalogue.ids[number],
+            "headline": article.headline if is_public else None,
+            "section": article.categories[0] if is_public and article.categories else None,
+            "date": moment(date) if date > UNDATED else None,
+            "click": self._address([*self._tried, number]),
+        }
+
+    def _read(self, number: int, at: float) -> dict[str, Any]:
+        when = {"date": moment(at) if at > UNDATED else None, "is_tried": number in self._tried}
+        return self._story(number) | when
+
+    def _sample(self, user: str) -> dict[str, Any]:
+        read = (self._service.reader(user) or Reader()).articles
+        catalogue = self._edition.catalogue
+        sections = Counter(name for n in read[-100:].tolist() for name in catalogue[n].categories)
+        section = sections.most_common(1)[0][0] if sections else None
+        address = f"?{urlencode({'reader': user})}"
+        return {"user": user, "reads": len(read), "section": section, "address": address}
+
+    def _is_public(self, number: int) -> bool:
+        return self._edition.catalogue.is_public(number, self._moment.public)
+
+    def _address(self, tried: list[int]) -> str:
+        ids = [self._edition.catalogue.ids[number] for number in tried]
+        return f"?{urlencode({'reader': self._user, 'tried': ids}, doseq=True)}"

@@ -93,13 +93,14 @@ class Lists:
     def _readers(self, reader: Reader, wish: Wish) -> LiveReader:
         edition = self.edition
         catalogue, stories = edition.catalogue, edition.stories
+        chosen = edition.candidates.choose(wish.moment, wish.category)
+        stories.is_source[chosen[0]] = True
         latest = reader.articles[-min(RECENT_READS, edition.users.length) :]
         is_source = stories.is_source[latest]
         sources, later_reads = latest[is_source], len(latest) - 1 - np.flatnonzero(is_source)
         keys = row_keys(AFTER, sources.tolist()) + row_keys(CLUSTER, reader.clusters.tolist())
         stored = zip(keys, edition.tables.read(keys), strict=True)
         rows = [row or stories.released_row(key) for key, row in stored]
-        chosen = edition.candidates.choose(wish.moment, wish.category)
         snapshot = LiveSnapshot(
             catalogue, stories, wish.moment, chosen, sources, rows[: len(sources)]
         )

@@ -1,0 +1,19 @@
+"""`newsmill serve` with one more route, `/empty`, which does nothing and is matched first."""
+
+import sys
+
+from fastapi import Request, Response
+
+from newsmill.cli import serving
+from newsmill.cli.arguments import parse
+
+
+async def empty(request: Request) -> Response:
+    return Response(b"{}", media_type="application/json")
+
+
+if __name__ == "__main__":
+    app, listener = serving.prepared(parse(["serve", *sys.argv[1:]]))
+    app.get("/empty")(empty)
+    app.router.routes.insert(0, app.router.routes.pop())
+    serving.run(app, listener)

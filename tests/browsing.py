@@ -1,0 +1,29 @@
+"""A real server, and Chromium to look at it."""
+
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+
+@contextmanager
+def browsing(warehouse):
+    """Give a browser's page, whose relative addresses lead to a server on the warehouse."""
+    names = ("chromium", "chromium-browser", "google-chrome")
+    chromium = next(filter(None, map(shutil.which, names)), None)
+    if chromium is None:
+        pytest.skip("needs Chromium: apt-get install chromium")
+    command = [sys.executable, "-m", "newsmill", "serve", "--port=0", "-w", warehouse.root.address]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            said = (re.search(r"Serving .* at (http\S+)", line) for line in server.stderr)
+            address = next(filter(None, said))[1]
+            with sync_playwright() as driver:
+                browser = driver.chromium.launch(executable_path=chromium)
+                yield browser.new_page(base_url=address)
+        finally:
+            server.kill()
