@@ -7,14 +7,15 @@ So a feature that many rows share, such as a candidate's age, is looked up only 
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 Node = dict[str, Any]
 
-# So many rows' leaves stay in cache.
-CHUNK = 1024
+# So many rows' leaves stay in cache, and so many rows' masks of all features.
+CHUNK, MASKED_ROWS = 1024, 128
 # The threshold of a split between NaN and all numbers, as JSON has it.
 DUMPED_INFINITY = 1e300
 
@@ -48,18 +49,25 @@ class Forest:
 
         for number, tree in enumerate(trees):
             visit(number, tree["tree_structure"], 0)
-        self._tables = {name: self._table(own) for name, own in splits.items()}
+        tables = {name: self._table(own) for name, own in splits.items()}
+        self._thresholds = {name: thresholds for name, (thresholds, _) in tables.items()}
+        masks = [self._whole[None], *(own for _, own in tables.values())]
+        self._starts = dict(zip(tables, accumulate(map(len, masks)), strict=False))
+        self._masks = np.concatenate(masks)
 
     def reachable(self, features: dict[str, np.ndarray]) -> np.ndarray:
         """Give rows by trees: the leaves that these features leave. `&` adds further features."""
         rows = len(next(iter(features.values())))
-        leaves = np.tile(self._whole, (rows, 1))
-        for name in features.keys() & self._tables.keys():
-            thresholds, masks = self._tables[name]
-            # The trees learned from single precision.
-            places = np.searchsorted(thresholds, features[name].astype(np.float32, copy=False))
-            for start in range(0, rows, CHUNK):
-                leaves[start : start + CHUNK] &= masks.take(places[start : start + CHUNK], 0)
+        names = [name for name in self._thresholds if name in features]
+        # The trees learned from single precision.
+        values = np.array([features[name] for name in names], np.float32).astype(np.float64)
+        places = [self._thresholds[n].searchsorted(v) for n, v in zip(names, values, strict=True)]
+        starts = np.array([self._starts[name] for name in names], np.int64)
+        masks = np.array(places, np.int64).reshape(len(names), rows) + starts[:, None]
+        leaves = np.empty((rows, len(self._whole)), self._whole.dtype)
+        for start in range(0, rows, MASKED_ROWS):
+            own = self._masks.take(masks[:, start : start + MASKED_ROWS], 0)
+            leaves[start : start + MASKED_ROWS] = np.bitwise_and.reduce(own) & self._whole
         return leaves
 
     def scores(self, leaves: np.ndarray) -> np.ndarray:

@@ -62,7 +62,7 @@ def contributions(
             scores = (scores - scores.min(1, keepdims=True, where=known, initial=1)) * known
         if signal.source == "text":
             # Text alone rates last year's story like today's.
-            scores *= np.nan_to_num(snapshot.freshness, nan=1)
+            scores *= np.fmin(snapshot.freshness, 1)
         elif signal.source != "age":
             weight *= snapshot.liveness
         scores *= weight / scores.max(1, keepdims=True, initial=signal.strong)

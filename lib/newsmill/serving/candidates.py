@@ -1,7 +1,7 @@
 """Chooses a list's candidates as the job `candidates` does, without going through all articles."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from newsmill.serving.catalogue import Catalogue
 from newsmill.serving.counts import COLUMNS, FIRST_SEEN, SPANS, TIME
 from newsmill.serving.story_table import StoryTable
 
-MAX_POOLS = 64
+MAX_POOLS, MAX_TOUCHES = 64, 100
 
 
 class Moment(NamedTuple):
@@ -32,11 +32,17 @@ class _Pool:
     numbers: np.ndarray
     """Newest first."""
     dates: np.ndarray
-    added: set[int]
+    clicks: np.ndarray
+    """Articles by half-lives, as of the start."""
+    touched: list[np.ndarray] = field(default_factory=list)
 
     def covers(self, moment: Moment) -> bool:
         later = moment.counted - self.start.counted
         return 0 <= later <= SPANS.min() and moment.public >= self.start.public
+
+    def rates(self, now: float) -> np.ndarray:
+        weights = TO_HOURLY * np.exp2((self.start.counted - now) / SPANS)
+        return (self.clicks @ weights).astype(np.float32)
 
 
 class Candidates:
@@ -48,15 +54,17 @@ class Candidates:
 
     def touch(self, numbers: np.ndarray) -> None:
         """Hear of articles whose counts have changed."""
-        for pool in self._pools.values():
-            pool.added.update(numbers.tolist())
+        for category, pool in list(self._pools.items()):
+            pool.touched.append(numbers)
+            if len(pool.touched) > MAX_TOUCHES:
+                del self._pools[category]
 
     def choose(self, moment: Moment, category: str | None) -> tuple[np.ndarray, np.ndarray]:
         """Give the candidates and their dates, the most read first."""
         pool = self._pool(moment, category)
         listable = self.listable(pool.numbers, pool.dates, moment)
         numbers, dates = pool.numbers[listable], pool.dates[listable]
-        rates = self._rates(numbers, moment.counted)
+        rates = pool.rates(moment.counted)[listable]
         # Positive floats sort as their bits do. With its place in it, a key settles ties too.
         keys = np.arange(len(rates)) - (rates.view(np.int32).astype(np.int64) << 32)
         order = np.sort(keys) & 0xFFFFFFFF
@@ -77,24 +85,35 @@ class Candidates:
         is_out = self._catalogue.listable_from[numbers] <= moment.public
         return is_out & ~(dates < moment.counted - self._max_age)
 
-    def _rates(self, numbers: np.ndarray, now: float) -> np.ndarray:
-        records = self._stories.records.take(numbers, 0)
-        decay = np.exp2((records[:, TIME] - now) / SPANS[:, None])
-        return (TO_HOURLY @ (records[:, COLUMNS["clicks"]].T * decay)).astype(np.float32)
+    def _clicks(self, numbers: np.ndarray, now: float) -> np.ndarray:
+        records = self._stories.records.take(numbers, 0).T
+        return (records[COLUMNS["clicks"]] * np.exp2((records[TIME] - now) / SPANS[:, None])).T
 
     def _pool(self, moment: Moment, category: str | None) -> _Pool:
         pool, revisions = self._pools.get(category), self._catalogue.revisions
         if pool is None or pool.revisions != revisions or not pool.covers(moment):
-            numbers = self._within(category, np.arange(len(self._catalogue)))
-            pool = _Pool(moment, revisions, *self._sorted(self._likely(numbers, moment)), set())
+            numbers = self._likely(self._within(category, np.arange(len(self._catalogue))), moment)
+            numbers, dates = self._sorted(numbers)
+            pool = _Pool(moment, revisions, numbers, dates, self._clicks(numbers, moment.counted))
             if len(self._pools) >= MAX_POOLS:
                 self._pools.clear()
             self._pools[category] = pool
-        if pool.added:
-            touched = self._within(category, np.fromiter(pool.added, np.int64))
-            pool.added.clear()
-            pool.numbers, pool.dates = self._sorted(np.union1d(pool.numbers, touched))
+        if pool.touched:
+            self._update(pool, self._within(category, np.unique(np.concatenate(pool.touched))))
+            pool.touched.clear()
         return pool
+
+    def _update(self, pool: _Pool, touched: np.ndarray) -> None:
+        is_touched = np.zeros(len(self._catalogue), bool)
+        is_touched[touched] = True
+        kept = np.flatnonzero(~is_touched[pool.numbers])
+        numbers = np.concatenate([pool.numbers[kept], touched])
+        dates = np.concatenate([pool.dates[kept], self.dates(touched)])
+        clicks = np.concatenate([pool.clicks, self._clicks(touched, pool.start.counted)])
+        rows = np.concatenate([kept, np.arange(len(pool.clicks), len(clicks))])
+        order = self._newest_first(numbers, dates)
+        pool.numbers, pool.dates = numbers[order], dates[order]
+        pool.clicks = clicks.take(rows[order], 0)
 
     def _within(self, category: str | None, numbers: np.ndarray) -> np.ndarray:
         if category is None:
@@ -105,9 +124,11 @@ class Candidates:
         ]
 
     def _likely(self, numbers: np.ndarray, moment: Moment) -> np.ndarray:
-        dates, rates = self.dates(numbers), self._rates(numbers, moment.counted)
+        dates, rates = self.dates(numbers), self._clicks(numbers, moment.counted) @ TO_HOURLY
         lasts = self.listable(numbers, dates, moment._replace(counted=moment.counted + SPANS.min()))
-        is_read = (rates > 0) & (rates >= _least(rates[lasts], self._most_read) / 2)
+        is_read = (rates.astype(np.float32) > 0) & (
+            rates >= _least(rates[lasts], self._most_read) / 2
+        )
         known = np.nan_to_num(dates, nan=-np.inf)
         is_new = known >= _least(known[lasts], self._newest)
         may = self.listable(numbers, dates, moment._replace(public=sys.float_info.max))
@@ -117,8 +138,13 @@ class Candidates:
 
     def _sorted(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         dates = self.dates(numbers)
-        order = np.lexsort((self._catalogue.shuffled[numbers], -dates))
+        order = self._newest_first(numbers, dates)
         return numbers[order], dates[order]
+
+    def _newest_first(self, numbers: np.ndarray, dates: np.ndarray) -> np.ndarray:
+        # Complex numbers sort by both parts. Unlike `lexsort`, this is quick where few have moved.
+        keys = np.fmin(-dates, sys.float_info.max) + 1j * self._catalogue.shuffled[numbers]
+        return keys.argsort(kind="stable")
 
 
 def _least(values: np.ndarray, best: int) -> float:

@@ -35,7 +35,7 @@ class LiveSnapshot(Snapshot):
         self.source_numbers, self.totals = sources, stories.totals(self.now)
         self.site_read_at = _or_nan(stories.site[LAST_READ]).item()
         self.fresh_hours = fresh_hours(self.now - self.available_at)
-        self.places = np.full(len(catalogue), len(self))
+        self.places = np.full(len(catalogue), len(self), np.int16)
         """Each article's place among the candidates. The others have the place after the last."""
         self.places[self.numbers] = np.arange(len(self))
 
