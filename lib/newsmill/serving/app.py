@@ -39,6 +39,7 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
         service.writer.close()
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
+    app.state.service = service
     app.add_middleware(Guard, token=token, metrics=metrics)
     app.exception_handler(Refusal)(_refused)
     _add_lists(app.router, service)

@@ -31,7 +31,7 @@ class Impression(NamedTuple):
 
 
 class Counter:
-    """Gathers one change. `now` is no earlier than any of its events."""
+    """Gathers one change. `now` is no earlier than any event or read, or weights overflow."""
 
     def __init__(self, users: UserTable, half_life: float, settings: Values, now: float) -> None:
         self._users, self._half_life, self._now = users, half_life, now

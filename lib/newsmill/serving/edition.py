@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from hashlib import blake2b
-from operator import itemgetter
 
 import numpy as np
 
@@ -92,13 +91,12 @@ class Edition:
         by_reader = defaultdict(list)
         for at, event in events:
             by_reader[event["user_id"]].append(self._numbered(at, event))
-        keys, now = (
-            [reader_key(digest(user)) for user in by_reader],
-            max(map(itemgetter(0), events)),
-        )
+        keys = [reader_key(digest(user)) for user in by_reader]
+        latest = max(at for at, _ in events)
         while True:
             rows = self.tables.read(keys)
             self.catch_up()
+            now = max(latest, self.clock.now)
             counter = Counter(self.users, self.stories.half_life, self.published.settings, now)
             for key, row, (user, own) in zip(keys, rows, by_reader.items(), strict=True):
                 counter.count(key, row, self._reader(user, row), own)
