@@ -89,11 +89,13 @@ class Counter:
     def _show(self, reader: Reader, shown: Impression) -> None:
         reader.lists = np.append(reader.lists, shown.key)
         self._add("views", shown.articles, shown.at)
-        if shown.clicked is None:
-            entries = np.array([(shown.key, a, shown.at, False) for a in shown.articles], SHOWN)
-            waiting = reader.shown[reader.shown["at"] >= shown.at - CLICK_MINUTES / 60]
-            reader.shown = np.concatenate([waiting, entries])[-MAX_SHOWN:]
-        else:
+        # What a list says was clicked is kept too, so that its click goes to no earlier list.
+        is_told = shown.clicked is not None
+        kept = shown.articles if shown.clicked is None else shown.clicked
+        entries = np.array([(shown.key, a, shown.at, is_told) for a in kept], SHOWN)
+        waiting = reader.shown[reader.shown["at"] >= shown.at - CLICK_MINUTES / 60]
+        reader.shown = np.concatenate([waiting, entries])[-MAX_SHOWN:]
+        if shown.clicked:
             self._take(shown.clicked, shown.articles, shown.at)
 
     def _credit(self, reader: Reader, click: Click) -> None:
