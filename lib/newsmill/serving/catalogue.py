@@ -114,9 +114,17 @@ class Catalogue:
             if not self.vectors.shape[1]:
                 self.vectors = np.zeros((len(self.vectors), len(vector)), np.float32)
             self.vectors[number], self.lengths[number] = vector, np.linalg.norm(vector)
+        self._stand_alone(number)
         original = self._copies.original(number, row, self.dated_at[: len(self)])
         if original is not None:
             self.groups[number] = self.groups[original]
         twins = np.flatnonzero(self.groups[: len(self)] == self.groups[number])
         if any(self.ids[twin] in self.rules.blocked_ids for twin in twins):
             self._broken[number], self.listable_from[number] = "blocked_ids", np.inf
+
+    def _stand_alone(self, number: int) -> None:
+        """A rewritten article may be a copy no longer. A group goes by one of its own."""
+        self.groups[number] = -1
+        if len(others := np.flatnonzero(self.groups[: len(self)] == number)):
+            self.groups[others] = others[0]
+        self.groups[number] = number
