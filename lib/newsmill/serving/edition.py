@@ -30,6 +30,10 @@ def reader_key(user_digest: str) -> str:
     return f"u:{user_digest[:32]}"
 
 
+def clicked_in(event: Event) -> list[str]:
+    return [event["article_id"]] if "article_id" in event else event.get("clicked") or []
+
+
 class Edition:
     """It serves one thread at a time."""
 

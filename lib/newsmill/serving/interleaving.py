@@ -6,7 +6,7 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
-from newsmill.serving.edition import Timed, reader_key
+from newsmill.serving.edition import Timed, clicked_in, reader_key
 from newsmill.serving.store import Store
 from newsmill.warehouse.forgotten import digest
 from newsmill.warehouse.schemas import CLICK_MINUTES
@@ -30,15 +30,18 @@ class Trial:
         draft = json.dumps([at, dict(zip(articles, turns, strict=False))])
         self._votes.remember(reader_key(digest(user)), draft.encode())
 
-    def clicked(self, clicks: Sequence[Timed]) -> None:
-        readers = [reader_key(digest(click["user_id"])) for _, click in clicks]
-        for reader, draft, (at, click) in zip(
-            readers, self._votes.drafts(readers), clicks, strict=True
-        ):
+    def clicked(self, events: Sequence[Timed]) -> None:
+        clicks = [
+            (reader_key(digest(event["user_id"])), at, article)
+            for at, event in events
+            for article in clicked_in(event)
+        ]
+        drafts = self._votes.drafts([reader for reader, _, _ in clicks]) if clicks else []
+        for (reader, at, article), draft in zip(clicks, drafts, strict=True):
             shown_at, teams = json.loads(draft) if draft else (0, {})
             # Either way, since the site's clock and ours may differ a little.
-            if click["article_id"] in teams and abs(at - shown_at) <= CLICK_MINUTES / 60:
-                self._votes.settle(reader, teams[click["article_id"]])
+            if article in teams and abs(at - shown_at) <= CLICK_MINUTES / 60:
+                self._votes.settle(reader, teams[article])
 
     def forget(self, user_digest: str) -> None:
         self._votes.settle(reader_key(user_digest), None)
@@ -60,6 +63,5 @@ def wilson(wins: int, lists: int) -> tuple[float, float]:
     """Give the 95% interval of a share."""
     middle = wins + Z_95**2 / 2
     reach = Z_95 * math.sqrt(wins * (lists - wins) / max(lists, 1) + Z_95**2 / 4)
-    return max((middle - reach) / (lists + Z_95**2), 0), min(
-        (middle + reach) / (lists + Z_95**2), 1
-    )
+    total = lists + Z_95**2
+    return max((middle - reach) / total, 0), min((middle + reach) / total, 1)

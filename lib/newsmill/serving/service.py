@@ -13,7 +13,7 @@ import numpy as np
 from newsmill.serving import loading
 from newsmill.serving.candidates import Moment
 from newsmill.serving.clock import wall
-from newsmill.serving.edition import Edition, reader_key
+from newsmill.serving.edition import Edition, clicked_in, reader_key
 from newsmill.serving.interleaving import Trial
 from newsmill.serving.lists import Wish
 from newsmill.serving.loading import Loaded, Loader
@@ -91,7 +91,7 @@ class Service:
             if kind == "articles":
                 self._revise(some)
             else:
-                self._count(kind, some)
+                self._count(some)
             await asyncio.sleep(0)
 
     def moment(self, at: float | None = None) -> Moment:
@@ -157,7 +157,7 @@ class Service:
         if self.store_fault:
             self.edition.revise_alone(articles)
 
-    def _count(self, kind: Kind, events: list[Event]) -> None:
+    def _count(self, events: list[Event]) -> None:
         events = [event for event in events if not self._is_forgotten(event["user_id"])]
         if self.loader.store.is_shared:
             self._remember(events)
@@ -165,13 +165,14 @@ class Service:
             with self.using_store():
                 timed = self.edition.timed(events)
                 self.edition.count(timed)
-                if self.trial and kind == "clicks":
+                if self.trial:
                     self.trial.clicked(timed)
 
     def _remember(self, events: list[Event]) -> None:
         for event in events:
-            clicked = [event["article_id"]] if "article_id" in event else event["clicked"] or []
             user = event["user_id"]
-            self._latest[user] = [*self._latest.pop(user, []), *clicked][-LATEST_CLICKS:]
+            if (clicked := clicked_in(event)) and not self._is_forgotten(user):
+                read = dict.fromkeys([*self._latest.pop(user, []), *clicked])
+                self._latest[user] = list(read)[-LATEST_CLICKS:]
         while len(self._latest) > LATEST_READERS:
             self._latest.popitem(last=False)
