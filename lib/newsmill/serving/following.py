@@ -23,13 +23,14 @@ class Follower:
         await asyncio.gather(*map(self._repeat, (self.release, self.forgotten, self.spool)))
 
     async def release(self) -> None:
-        """Load anew after a release, after the store's return, or when events have expired."""
+        """Load anew after a release, a `forget` or the store's return, or when events expire."""
         service = self._service
         edition, loader = service.edition, service.loader
         number = await asyncio.to_thread(service.warehouse.releases.last_number)
+        erased = await asyncio.to_thread(service.warehouse.forgotten.settled)
         has_expired = loader.expiry(edition, edition.clock.now) > edition.since
         is_due = await self._store_answers() if service.store_fault else has_expired
-        if number != edition.release.number or is_due:
+        if is_due or (number, erased) != (edition.release.number, edition.published.erased):
             release = await asyncio.to_thread(current_release, service.warehouse, "serve")
             service.adopt(await asyncio.to_thread(loader.load, release, edition.clock.now))
             if release.number != edition.release.number:

@@ -20,6 +20,8 @@ class Published:
     def __init__(self, warehouse: Warehouse, release: Release, settings: Values) -> None:
         self.release, self.settings, self.until = release, settings, hours(release.until)
         self._warehouse, self._view = warehouse, View(warehouse, release)
+        # `forget` rewrites a release's tables, so this is asked before any of them is read.
+        self.erased = warehouse.forgotten.settled()
         pace = self.table("pace")
         self.half_life: float = pace["half_life_hours"][0].as_py() if pace else 1.0
 
@@ -44,7 +46,7 @@ class Published:
 
     def numbering(self) -> str:
         """Give a name that processes share only if their numbers mean the same."""
-        facts = [self.release.model_dump_json(), *self.ids.to_pylist()]
+        facts = [self.release.model_dump_json(), *self.erased, *self.ids.to_pylist()]
         return hashlib.sha256("\0".join(facts).encode()).hexdigest()[:16]
 
     def numbers(self, ids: Column) -> np.ndarray:

@@ -28,6 +28,10 @@ class Forgotten:
         """Give those whose stored rows may not all be gone yet."""
         return [n.removesuffix(PENDING) for n in self._folder.names() if n.endswith(PENDING)]
 
+    def settled(self) -> list[str]:
+        """Give those whose stored rows are gone."""
+        return sorted(name for name in self._folder.names() if name.isalnum())
+
     def settle(self, digests: Iterable[str]) -> None:
         for name in digests:
             self._folder.write(name, b"")
