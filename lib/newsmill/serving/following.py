@@ -26,6 +26,10 @@ class Follower:
         """Load anew after a release, a `forget` or the store's return, or when events expire."""
         service = self._service
         edition, loader = service.edition, service.loader
+        if service.store_fault:
+            service.overhear(await asyncio.to_thread(service.log.read))
+        else:
+            service.keep_up()
         number = await asyncio.to_thread(service.warehouse.releases.last_number)
         erased = await asyncio.to_thread(service.warehouse.forgotten.settled)
         has_expired = loader.expiry(edition, edition.clock.now) > edition.since

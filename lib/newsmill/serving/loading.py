@@ -1,7 +1,7 @@
 """From a release and the log to an edition. It takes seconds, so it runs beside the requests."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class Loaded:
     lists: Lists
     log: LogReader
     fault: StoreDown | None = None
+    missed: dict[Kind, list[Event]] = field(default_factory=dict)
+    """After a fault, the log's events."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Loader:
             replay(edition, loaded.log.read(), forgotten)
         except StoreDown as fault:
             edition.revise_alone(events["articles"])
-            loaded.fault = fault
+            loaded.fault, loaded.missed = fault, events
         return loaded
 
     def expiry(self, edition: Edition, now: float) -> float:

@@ -50,15 +50,31 @@ class Service:
     def adopt(self, loaded: Loaded) -> None:
         """Swap editions. Nothing else runs meanwhile, so the new one misses none of our events."""
         self.lists, events = loaded.lists, loaded.log.read_own(self.writer)
+        self.log = loaded.log
         was_down, self.store_fault = self.store_fault, None
         with self.using_store():
             if loaded.fault:
+                self.overhear(loaded.missed)
                 self.edition.revise_alone(events["articles"])
                 raise loaded.fault
             loading.replay(self.edition, events, self.forgotten)
             self.edition.tables.keep([reader_key(name) for name in self.forgotten])
             if was_down:
                 log.warning("The store is back, and has the events that it missed.")
+
+    def overhear(self, events: dict[Kind, list[Event]]) -> None:
+        """While the store is down, only the log tells what other processes were sent."""
+        self.edition.revise_alone(
+            row
+            for row in events["articles"]
+            if row.get("status") not in (None, "usable") or row.get("embargoed_until")
+        )
+        self._remember(events["impressions"][-LATEST_READERS:] + events["clicks"][-LATEST_READERS:])
+
+    def keep_up(self) -> None:
+        """Follow the other processes, even if no request comes."""
+        with self.using_store():
+            self.edition.catch_up()
 
     def forget(self, digests: set[str]) -> None:
         new, self.forgotten = digests - self.forgotten, digests
