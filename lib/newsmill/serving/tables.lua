@@ -88,6 +88,11 @@ end
 function calls.news()
   local remembered, known, seen = tonumber(take()), tonumber(take()), tonumber(take())
   local notes, records, sent, commits = {}, {}, {}, count('commits')
+  -- A server that came back from an older copy would give the same numbers to other articles.
+  if seen > commits or known > count('notes') then
+    redis.call('UNLINK', key)
+    return redis.error_reply('LOST it has gone back to older tables')
+  end
   for n = known + 1, count('notes') do notes[#notes + 1] = get('note:' .. n) end
   if commits - seen > remembered then return { notes, false, commits } end
   for n = seen + 1, commits do
