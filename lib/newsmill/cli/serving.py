@@ -121,14 +121,14 @@ def _bound(host: str, port: int) -> socket.socket:
     try:
         if not 0 <= port < 65_536:
             raise OSError(0, "a port is a number up to 65535")
-        family, kind, protocol, _, address = socket.getaddrinfo(host, port, 0, socket.SOCK_STREAM)[
-            0
-        ]
+        addresses = socket.getaddrinfo(host, port, 0, socket.SOCK_STREAM)
+        family, kind, protocol, _, address = addresses[0]
         listener = socket.socket(family, kind, protocol)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(address)
-    except OSError as error:
+    except (OSError, UnicodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "that is no host's name"
         raise InputError(
-            f"Can't listen on {host}, port {port}: {error.strerror}. Change --host or --port."
+            f"Can't listen on {host}, port {port}: {cause}. Change --host or --port."
         ) from None
     return listener
