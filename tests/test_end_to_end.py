@@ -14,12 +14,14 @@ import pandas as pd
 import pytest
 
 import newsmill
+from live_site import Site, batch_lists
 from newsmill import catalog
 from newsmill.cli.app import main
 from newsmill.settings import Settings
-from newsmill.warehouse.schemas import INPUTS
+from newsmill.warehouse.schemas import INPUTS, LABEL_FIELDS
 from newsmill.warehouse.store import Warehouse
 from notebook_runs import run_notebook
+from small_site import copy_of
 
 ROOT = Path(__file__).parents[1]
 NOW = datetime(2025, 3, 10, 12, tzinfo=UTC)
@@ -254,6 +256,22 @@ def test_no_list_holds_what_is_withdrawn_read_or_a_near_duplicate(demo):
         assert not table["article_id"].isin(hidden["article_id"]).any()
         assert len(set(stories(table))) == len(table)
     assert not set(stories(lists)) & set(stories(results.table("clicks")))
+
+
+def test_the_server_gives_the_demos_lists_and_embeds_an_article_as_the_job_did(demo, tmp_path):
+    results, warehouse = newsmill.open(demo), copy_of(Warehouse(demo), tmp_path)
+    expected = batch_lists(warehouse)
+    name = next(iter(expected.values()))[0][0]
+    row = results.table("articles").set_index("article_id").loc[name]
+    again = {field: row[field] for field in ("headline", "description", "body", "language")}
+    again |= {field: list(row[field]) for field in LABEL_FIELDS}
+    with Site(warehouse, tmp_path) as site:
+        server = site.serve()
+        assert server.lists(expected, warehouse.releases.last().until) == expected
+        server.post("articles", again | {"article_id": "again"})
+        catalogue = server.edition.catalogue
+    vector = results.table("article_vectors").set_index("article_id")["vector"][name]
+    assert catalogue.vectors[catalogue.numbers["again"]] == pytest.approx(vector, abs=1e-5)
 
 
 def test_the_demos_lists_follow_each_desks_topics(demo):

@@ -5,7 +5,7 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -72,3 +72,25 @@ def moto(folder):
     with running([SERVICES / "moto/bin/python", "-c", MOTO, port], folder / "moto.log") as server:
         wait_for(lambda: socket.create_connection(("127.0.0.1", port)).close() is None, server)
         yield f"http://127.0.0.1:{port}"
+
+
+class Valkey:
+    def __init__(self, folder):
+        self.folder, self.port = folder, free_port()
+        self.url = f"valkey://127.0.0.1:{self.port}"
+        self._running = ExitStack()
+
+    def start(self, *options):
+        program = SERVICES / "valkey/bin/redis-server"
+        command = [program, "--bind", "127.0.0.1", "--port", self.port, "--save", "", *options]
+        process = running(command, self.folder / "server.log", cwd=self.folder)
+        self.process = self._running.enter_context(process)
+        address = ("127.0.0.1", self.port)
+        wait_for(lambda: socket.create_connection(address).close() is None, self.process)
+
+    def stop(self):
+        self._running.close()
+
+    def restart(self, *options):
+        self.stop()
+        self.start(*options)

@@ -3,16 +3,14 @@
 import json
 import re
 import signal
-import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import pyarrow.parquet as pq
 import pytest
 import valkey
 
-from integration.servers import SERVICES, free_port, running, wait_for
+from integration.servers import Valkey, free_port
 from listed import MANUAL, publish, shown, site_code
 from newsmill.cli.app import main
 from newsmill.delivery import DeliverySettings, deliver
@@ -21,35 +19,13 @@ from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View
 
-PROGRAM = SERVICES / "valkey/bin/redis-server"
 stories = site_code("Valkey or Redis")
-
-
-class Server:
-    def __init__(self, folder):
-        self.folder, self.port = folder, free_port()
-        self.url = f"valkey://127.0.0.1:{self.port}"
-        self._running = ExitStack()
-
-    def start(self, *options):
-        command = [PROGRAM, "--bind", "127.0.0.1", "--port", self.port, "--save", "", *options]
-        process = running(command, self.folder / "server.log", cwd=self.folder)
-        self.process = self._running.enter_context(process)
-        address = ("127.0.0.1", self.port)
-        wait_for(lambda: socket.create_connection(address).close() is None, self.process)
-
-    def stop(self):
-        self._running.close()
-
-    def restart(self, *options):
-        self.stop()
-        self.start(*options)
 
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     monkeypatch.delenv("NEWSMILL_VALKEY_PASSWORD", raising=False)
-    server = Server(tmp_path)
+    server = Valkey(tmp_path)
     server.start()
     yield server
     server.stop()

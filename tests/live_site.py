@@ -1,0 +1,168 @@
+"""Servers of the small site, in this process or in their own, and the calls that a site makes."""
+
+import os
+import re
+import sys
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+
+import httpx
+import numpy as np
+from fastapi.testclient import TestClient
+from pydantic_core import to_json
+
+from integration.servers import running, wait_for
+from newsmill.cli.arguments import parse
+from newsmill.cli.serving import prepared
+from newsmill.serving import counts
+from newsmill.warehouse.records import Manifest
+from newsmill.warehouse.schemas import Model
+from small_site import MINUTE, NOW, publish_again, story, table
+
+JSON = {"Content-Type": "application/json"}
+HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+READERS = [f"u{number}" for number in range(40)]
+# With None in its place, a module can't be imported.
+WITHOUT_TENSORFLOW = """
+import sys
+sys.modules["tensorflow"] = None
+from newsmill.cli.app import main
+main(sys.argv[1:])
+"""
+
+
+def click(user, article, minutes):
+    return {"user_id": user, "article_id": article, "at": NOW + minutes * MINUTE}
+
+
+def shown(user, articles, minutes, **more):
+    return {"user_id": user, "article_ids": list(articles), "at": NOW + minutes * MINUTE, **more}
+
+
+def article(number, minutes=0, **more):
+    fields = story(number, minutes, **more)
+    return {"article_id": fields.pop("id"), "categories": [fields.pop("category")], **fields}
+
+
+def batch_lists(warehouse):
+    rows = table(warehouse, "recommendations").sort_values("rank")
+    return {
+        user: list(zip(own["article_id"], own["reason"], strict=True))
+        for user, own in rows.groupby("user_id")
+    }
+
+
+class Server:
+    def __init__(self, client):
+        self.client = client
+
+    def send(self, kind, body):
+        return self.client.post(f"/{kind}", content=to_json(body), headers=JSON)
+
+    def post(self, kind, *events):
+        assert self.send(kind, events).json() == {"accepted": len(events)}
+
+    def get(self, path, **query):
+        answer = self.client.get(path, params=query)
+        assert answer.status_code == 200, answer.text
+        return answer.json()
+
+    def answer(self, user, **query):
+        return self.get(f"/users/{user}/recommendations", **{"k": 100, **query})
+
+    def items(self, user="stranger", **query):
+        return {item["article_id"]: item for item in self.answer(user, **query)["items"]}
+
+    def ids(self, user="stranger", **query):
+        return list(self.items(user, **query))
+
+    def lists(self, users, at):
+        found = {user: self.items(user, k=10, at=at.isoformat()) for user in users}
+        return {user: [(id, own[id]["reason"]) for id in own] for user, own in found.items()}
+
+    def wait_until(self, **health):
+        wait_for(lambda: health.items() <= self.get("/health").items(), seconds=60)
+
+    # The rest looks into a server of this process.
+
+    @property
+    def edition(self):
+        return self.client.app.state.service.edition
+
+    def reader(self, user):
+        return self.client.portal.call(lambda: self.edition.reader(user))
+
+    def record(self, name):
+        self.reader("anyone")
+        return self.edition.stories.records[self.edition.catalogue.numbers[name]]
+
+    def count(self, name, kind, minutes):
+        """Give one of an article's counts by half-life, as of a moment."""
+        record = self.record(name)
+        return record[counts.COLUMNS[kind]] * np.exp2(
+            (record[counts.TIME] - _hours(minutes)) / counts.SPANS
+        )
+
+    def row(self, key, minutes):
+        """Give the weights of a row's edges, as of a moment."""
+        self.reader("anyone")
+        [row], stories = self.edition.tables.read([key]), self.edition.stories
+        edges = np.frombuffer(row or stories.released_row(key), counts.EDGE).tolist()
+        now = _hours(minutes) / stories.half_life
+        return {self.edition.catalogue.ids[number]: 2 ** (level - now) for number, level in edges}
+
+    def covisits(self, name, minutes):
+        self.reader("anyone")
+        return self.row(f"after:{self.edition.catalogue.numbers[name]}", minutes)
+
+
+class Site(ExitStack):
+    """A warehouse and a store. Closing it stops its servers."""
+
+    def __init__(self, warehouse, folder, *words):
+        super().__init__()
+        self.warehouse, self.folder = warehouse, folder
+        self.words = ["serve", "-w", warehouse.root.address, "--port", "0", *words]
+
+    def serve(self, *words):
+        app, listener = prepared(parse([*self.words, *words]))
+        listener.close()
+        return Server(self.enter_context(TestClient(app, base_url="http://localhost")))
+
+    @contextmanager
+    def process(self, *words):
+        """Run the command, where it can find neither Java nor TensorFlow."""
+        command = [sys.executable, "-c", WITHOUT_TENSORFLOW, *self.words, *words]
+        log = self.folder / f"serve-{len(list(self.folder.glob('serve-*')))}.log"
+        without_java = os.environ | {"PATH": "", "JAVA_HOME": str(self.folder)}
+        with running(command, log, env=without_java) as process:
+            address = wait_for(lambda: re.search(r"http://\S+", log.read_text()), process)[0]
+            with httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
+                yield Server(client), process
+
+    def release_with(self, **sections):
+        """Publish the same tables under other settings."""
+        runs = self.warehouse.runs
+        run, number = runs.get(self.warehouse.releases.last().run), runs.last_number() + 1
+        changed = {name: run.settings[name] | own for name, own in sections.items()}
+        runs.create(run.model_copy(update={"number": number, "settings": run.settings | changed}))
+        publish_again(self.warehouse, run=number)
+
+    def plant(self, *outputs):
+        """Publish the same tables and some more, each a table or a model with its content."""
+        warehouse = self.warehouse
+        files = {
+            kind.name: (
+                warehouse.write_model if isinstance(kind, Model) else warehouse.write_table
+            )(kind, content)
+            for kind, content in outputs
+        }
+        blank = {"inputs": {}, "settings": {}, "cutoff": None, "seconds": 0, "peak_bytes": 0}
+        warehouse.finish(Manifest(job="planted", key="1", code="", outputs=files, **blank))
+        release = warehouse.releases.last()
+        off = {name: why for name, why in release.off.items() if name not in files}
+        publish_again(warehouse, tables=release.tables | dict.fromkeys(files, "planted/1"), off=off)
+
+
+def _hours(minutes):
+    return (NOW + minutes * MINUTE).timestamp() / 3600

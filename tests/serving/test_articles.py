@@ -1,0 +1,186 @@
+"""Articles that come between releases."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy.special import expit
+
+from live_site import DAY, READERS, article, click
+from newsmill.inference import user_models
+from newsmill.warehouse.schemas import ARTICLE_VECTORS, VOCABULARY, Model
+from small_site import MINUTE, NOW
+
+WORDS, WIDTH = ["flood", "river", "goal"], 4
+
+
+def version(name, minutes, **fields):
+    return {"article_id": name, "updated_at": NOW + minutes * MINUTE, **fields}
+
+
+def listed_anywhere(server, name, **query):
+    related = server.get("/articles/a9/related", k=100, **query)["items"]
+    lists = (server.ids(user, **query) for user in ["stranger", *READERS[:5]])
+    return any(name in ids for ids in [*lists, [item["article_id"] for item in related]])
+
+
+def test_a_new_article_is_listed_at_once_without_its_markup(server):
+    links = {"url": "https://news.example/20", "image_url": "https://news.example/20.jpg"}
+    server.post("articles", article(20, headline=" <b>Flood</b> &amp; fire ", **links))
+    assert server.items("u0")["a20"].items() >= {"headline": "Flood & fire", **links}.items()
+    assert "a20" in server.ids(category="section-0")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    "versions",
+    [
+        [version("a1", 1, headline="Wrong"), version("a1", 2, headline="Right")],
+        [
+            version("a1", 2, headline="Wrong", version=1),
+            version("a1", 1, headline="Right", version=2),
+        ],
+    ],
+)
+def test_the_highest_version_holds_in_whatever_order_they_come(server, versions, order):
+    for each in versions[::order]:
+        server.post("articles", each)
+    assert server.items()["a1"]["headline"] == "Right"
+
+
+def test_a_cancelled_article_is_gone_at_once_and_for_good(server):
+    assert listed_anywhere(server, "a1")
+    server.post(
+        "articles", version("a1", -500, status="canceled"), version("a20", 1, status="canceled")
+    )
+    server.post("articles", article(1, updated_at=NOW + MINUTE, status="usable"), article(20))
+    assert not listed_anywhere(server, "a1")
+    assert not listed_anywhere(server, "a20")
+
+
+def test_a_withheld_article_is_gone_until_it_is_usable_again(server):
+    server.post("articles", version("a1", 1, headline="Flood"), version("a1", 2, status="withheld"))
+    assert not listed_anywhere(server, "a1")
+    server.post("articles", version("a1", 3, status="usable"))
+    assert server.items()["a1"]["headline"] == "Flood"
+
+
+@pytest.mark.parametrize("status", ["canceled", "withheld"])
+def test_no_reason_quotes_an_article_that_was_taken_down(site, status):
+    site.release_with(weights={"covisits": 1000})
+    server = site.serve()
+    server.post("articles", article(20, headline="Libel"))
+    server.post("clicks", click("ann", "a20", 1), click("bob", "a20", 1), click("bob", "a1", 2))
+    assert "Libel" in server.items("ann")["a1"]["reason"]
+    server.post("articles", {"article_id": "a20", "status": status})
+    assert "Libel" not in str(server.items("ann"))
+
+
+@pytest.mark.parametrize("field", ["embargoed_until", "published_at"])
+def test_no_request_can_look_past_an_embargo(server, field):
+    tomorrow = datetime.now(UTC) + DAY
+    server.post("articles", article(20) | {field: tomorrow})
+    server.post("clicks", click("ann", "a9", 1), click("ann", "a20", 2))
+    for query in [{}, {"at": (tomorrow + DAY).isoformat()}]:
+        assert not listed_anywhere(server, "a20", **query)
+        assert server.client.get("/articles/a20/related", params=query).status_code == 404
+
+
+def test_an_embargo_ends_at_its_moment_and_a_correction_does_not_lift_it(server):
+    server.post("articles", article(20, embargoed_until=NOW + 2 * MINUTE))
+    server.post("articles", version("a20", 1, headline="Corrected"))
+    assert "a20" not in server.ids(at=(NOW + 1.9 * MINUTE).isoformat())
+    assert "a20" in server.ids(at=(NOW + 2 * MINUTE).isoformat())
+
+
+def test_a_copy_is_never_listed_beside_its_original_nor_to_its_readers(server):
+    server.post("articles", article(20, like=3), article(21), article(22, like=21))
+    server.post("clicks", click("ann", "a3", 1), click("ann", "a22", 1))
+    for twins in [{"a3", "a20"}, {"a21", "a22"}]:
+        assert len(twins & set(server.ids())) == 1
+        assert not twins & set(server.ids("ann"))
+
+
+@pytest.mark.parametrize("rewritten", [3, 20])
+def test_a_copy_or_an_original_that_is_rewritten_stands_alone(server, rewritten):
+    server.post("articles", article(20, like=3), article(21, like=3))
+    server.post("articles", article(rewritten, like=99, updated_at=NOW + MINUTE))
+    listed = {"a3", "a20", "a21"} & set(server.ids())
+    assert (len(listed), f"a{rewritten}" in listed) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("rules", "barred", "allowed"),
+    [
+        ({"blocked_ids": ["a20"]}, {}, {}),
+        ({"blocked_ids": ["a3"]}, {"like": 3}, {}),
+        ({"blocked_labels": ["advert"]}, {"keywords": ["Advert"]}, {"keywords": ["adverts"]}),
+        ({"languages": ["de"]}, {"language": "fr"}, {"language": "de-AT"}),
+        ({"regions": ["wales"]}, {"places": ["Kent"]}, {"places": ["Kent", "Wales"]}),
+        ({"max_age_hours": 1}, {"minutes": -61}, {"minutes": -59}),
+    ],
+)
+def test_the_editors_rules_hold_for_a_new_article(site, rules, barred, allowed):
+    site.release_with(rules=rules)
+    server = site.serve()
+    server.post("articles", article(20, **barred), article(21, **allowed))
+    assert {"a20", "a21"} & set(server.ids()) == {"a21"}
+
+
+def test_a_categorys_cap_counts_new_articles(site):
+    site.release_with(rules={"max_per_category": 2})
+    server = site.serve()
+    server.post("articles", article(20), article(22), article(24))
+    assert sorted(int(name[1:]) % 2 for name in server.ids()) == [0, 0, 1, 1]
+
+
+def plant_models(site):
+    """Give the release random vectors, an encoder and a GRU."""
+    rng = np.random.default_rng(4)
+
+    def drawn(*shape):
+        return rng.normal(0, 0.5, shape).astype(np.float32)
+
+    vectors = {f"a{number}": drawn(WIDTH) for number in range(1, 11)}
+    encoder = {"kernel": drawn(3, WIDTH), "bias": drawn(WIDTH), "corruption": np.float32(0.25)}
+    gru = {"kind": np.array("gru"), "centre": drawn(WIDTH), "projection": drawn(WIDTH, 3)}
+    gru |= {"kernel": drawn(3, 6), "recurrent_kernel": drawn(2, 6), "bias": drawn(2, 6)}
+    gru |= {"output_kernel": drawn(2, 3), "output_bias": drawn(3)}
+    site.plant(
+        (VOCABULARY, pa.table({"word": WORDS, "word_index": [0, 1, 2], "articles": [1] * 3})),
+        (ARTICLE_VECTORS, pa.table({"article_id": list(vectors), "vector": [*vectors.values()]})),
+        (Model("autoencoder"), encoder),
+        (Model("user_model"), gru),
+    )
+    bias = encoder["bias"]
+    vectors["a20"] = expit(0.75 * encoder["kernel"][:2].sum(0) + bias) - expit(bias)
+    return vectors, user_models.load(gru)
+
+
+def test_a_new_article_is_embedded_and_related_by_its_cosine(site):
+    vectors, _ = plant_models(site)
+    server = site.serve()
+    server.post("articles", version("a20", 1, headline="Flood", body="river flood zebra"))
+    units = {name: vector / np.linalg.norm(vector) for name, vector in vectors.items()}
+    cosines = {name: unit @ units["a20"] for name, unit in units.items() if name != "a20"}
+    close = sorted((name for name in cosines if cosines[name] > 0), key=cosines.get, reverse=True)
+    items = server.get("/articles/a20/related")["items"]
+    assert [item["article_id"] for item in items] == close
+    assert [item["score"] for item in items] == pytest.approx([cosines[n] for n in close], 1e-4)
+    assert items[0]["reason"] == "Similar to “Flood”"
+
+
+@pytest.mark.parametrize("length", [3, 50])
+def test_the_state_after_each_click_is_that_of_the_whole_history(site, length):
+    site.release_with(histories={"length": length})
+    vectors, model = plant_models(site)
+    server, reads = site.serve(), {}
+    server.post("articles", version("a20", 0, headline="Flood", body="river"))
+    for name, minutes in [("a1", 1), ("a20", 3), ("x", 4), ("a2", 5), ("a3", 2), ("a4", 6)]:
+        server.post("clicks", click("ann", name, minutes))
+        reads[minutes] = name
+        history = [reads[time] for time in sorted(reads)][-length:]
+        inputs = model.project(np.array([vectors[name] for name in history if name in vectors]))
+        expected = model.states(inputs, np.arange(len(inputs)), np.array([0, len(inputs)]))
+        assert server.reader("ann").state == pytest.approx(expected[0], abs=1e-5)
