@@ -13,7 +13,7 @@ import numpy as np
 from newsmill.serving import loading
 from newsmill.serving.candidates import Moment
 from newsmill.serving.clock import wall
-from newsmill.serving.edition import Edition, reader_key
+from newsmill.serving.edition import Edition, clicked_in, reader_key
 from newsmill.serving.interleaving import Trial
 from newsmill.serving.lists import Wish
 from newsmill.serving.loading import Loaded, Loader
@@ -50,15 +50,31 @@ class Service:
     def adopt(self, loaded: Loaded) -> None:
         """Swap editions. Nothing else runs meanwhile, so the new one misses none of our events."""
         self.lists, events = loaded.lists, loaded.log.read_own(self.writer)
+        self.log = loaded.log
         was_down, self.store_fault = self.store_fault, None
         with self.using_store():
             if loaded.fault:
+                self.overhear(loaded.missed)
                 self.edition.revise_alone(events["articles"])
                 raise loaded.fault
             loading.replay(self.edition, events, self.forgotten)
             self.edition.tables.keep([reader_key(name) for name in self.forgotten])
             if was_down:
                 log.warning("The store is back, and has the events that it missed.")
+
+    def overhear(self, events: dict[Kind, list[Event]]) -> None:
+        """While the store is down, only the log tells what other processes were sent."""
+        self.edition.revise_alone(
+            row
+            for row in events["articles"]
+            if row.get("status") not in (None, "usable") or row.get("embargoed_until")
+        )
+        self._remember(events["impressions"][-LATEST_READERS:] + events["clicks"][-LATEST_READERS:])
+
+    def keep_up(self) -> None:
+        """Follow the other processes, even if no request comes."""
+        with self.using_store():
+            self.edition.catch_up()
 
     def forget(self, digests: set[str]) -> None:
         new, self.forgotten = digests - self.forgotten, digests
@@ -91,7 +107,7 @@ class Service:
             if kind == "articles":
                 self._revise(some)
             else:
-                self._count(kind, some)
+                self._count(some)
             await asyncio.sleep(0)
 
     def moment(self, at: float | None = None) -> Moment:
@@ -157,7 +173,7 @@ class Service:
         if self.store_fault:
             self.edition.revise_alone(articles)
 
-    def _count(self, kind: Kind, events: list[Event]) -> None:
+    def _count(self, events: list[Event]) -> None:
         events = [event for event in events if not self._is_forgotten(event["user_id"])]
         if self.loader.store.is_shared:
             self._remember(events)
@@ -165,13 +181,14 @@ class Service:
             with self.using_store():
                 timed = self.edition.timed(events)
                 self.edition.count(timed)
-                if self.trial and kind == "clicks":
+                if self.trial:
                     self.trial.clicked(timed)
 
     def _remember(self, events: list[Event]) -> None:
         for event in events:
-            clicked = [event["article_id"]] if "article_id" in event else event["clicked"] or []
             user = event["user_id"]
-            self._latest[user] = [*self._latest.pop(user, []), *clicked][-LATEST_CLICKS:]
+            if (clicked := clicked_in(event)) and not self._is_forgotten(user):
+                read = dict.fromkeys([*self._latest.pop(user, []), *clicked])
+                self._latest[user] = list(read)[-LATEST_CLICKS:]
         while len(self._latest) > LATEST_READERS:
             self._latest.popitem(last=False)
