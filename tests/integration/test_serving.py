@@ -1,4 +1,4 @@
-"""The live service with its tables in a real Valkey: all of tests/serving, and what sharing adds."""
+"""The live service with its tables in a real Valkey: tests/serving, and what sharing adds."""
 
 import uuid
 from concurrent.futures import ThreadPoolExecutor

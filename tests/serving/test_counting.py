@@ -4,7 +4,6 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pytest
-from pytest import approx
 
 from live_site import DAY, READERS, click, shown
 from small_site import MINUTE, NOW, table
@@ -30,14 +29,14 @@ def clock(server):
 def test_clicks_decay_by_each_half_life_in_whatever_order_they_come(server, order):
     for event in [click("ann", "x", 0), click("bob", "x", 10), click("cat", "x", 15)][::order]:
         server.post("clicks", event)
-    assert server.count("x", "clicks", 15) == approx(left(15) + left(5) + 1)
-    assert server.count("x", "clicks", 15)[0] == approx(1 / 8 + 1 / 2 + 1)
+    assert server.count("x", "clicks", 15) == pytest.approx(left(15) + left(5) + 1)
+    assert server.count("x", "clicks", 15)[0] == pytest.approx(1 / 8 + 1 / 2 + 1)
 
 
 def test_a_click_adds_to_what_the_release_has_counted(site, server):
     released = table(site.warehouse, "article_counts").set_index("article_id")["clicks"]["a1"]
     server.post("clicks", click("ann", "a1", 10))
-    assert server.count("a1", "clicks", 10) == approx(released * left(10) + 1)
+    assert server.count("a1", "clicks", 10) == pytest.approx(released * left(10) + 1)
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1), (0, 2, 1)])
@@ -46,8 +45,8 @@ def test_a_read_is_a_covisit_of_those_before_it(server, slowly_left, order):
     for place in order:
         server.post("clicks", reads[place])
     server.post("clicks", click("bob", "x", 2), click("bob", "z", 3))
-    assert server.covisits("x", 10) == approx({"y": slowly_left(6), "z": 1 + slowly_left(7)})
-    assert server.covisits("y", 10) == approx({"z": 1})
+    assert server.covisits("x", 10) == pytest.approx({"y": slowly_left(6), "z": 1 + slowly_left(7)})
+    assert server.covisits("y", 10) == pytest.approx({"z": 1})
     assert server.covisits("z", 10) == {}
 
 
@@ -70,22 +69,22 @@ def test_a_click_counts_in_each_of_its_readers_clusters(site, server, slowly_lef
             names, weights = stored.loc[cluster, ["article_ids", "clicks"]]
             expected = dict(zip(names, weights * slowly_left(5), strict=True))
             expected |= {"x": slowly_left(3)} if cluster in own else {}
-            assert server.row(f"cluster:{number}", 5) == approx(expected, rel=1e-4, abs=2e-3)
+            assert server.row(f"cluster:{number}", 5) == pytest.approx(expected, rel=1e-4, abs=2e-3)
 
 
 def test_an_impression_that_says_what_was_clicked_counts_views_and_a_read(server):
     server.post("impressions", shown("ann", "wxyz", 0, clicked=["x", "x"]))
     counted = [server.count("x", kind, 5) for kind in ("views", "taken", "expected", "clicks")]
-    assert np.array(counted) == approx(np.outer([1, 1, 1 / 4, 1], left(5)))
+    assert np.array(counted) == pytest.approx(np.outer([1, 1, 1 / 4, 1], left(5)))
     counted = [server.count("y", kind, 5) for kind in ("views", "taken", "expected", "clicks")]
-    assert np.array(counted) == approx(np.outer([1, 0, 1 / 4, 0], left(5)))
+    assert np.array(counted) == pytest.approx(np.outer([1, 0, 1 / 4, 0], left(5)))
 
 
 def test_a_click_is_credited_to_the_latest_list_that_showed_it(server):
     server.post("impressions", shown("ann", "xy", 0), shown("ann", "xz", 5), shown("bob", "xy", 6))
     server.post("clicks", click("ann", "x", 10))
-    assert server.count("x", "taken", 10) == approx(left(5))
-    assert server.count("z", "expected", 10) == approx(left(5) / 2)
+    assert server.count("x", "taken", 10) == pytest.approx(left(5))
+    assert server.count("z", "expected", 10) == pytest.approx(left(5) / 2)
     assert not server.count("y", "expected", 10).any()
 
 
@@ -99,7 +98,7 @@ def test_a_click_is_credited_within_half_an_hour_after_the_list(server, minutes,
 def test_a_click_that_a_list_has_claimed_is_not_credited_to_an_earlier_one(server):
     server.post("impressions", shown("ann", "xy", 0), shown("ann", "xz", 5, clicked=["x"]))
     server.post("clicks", click("ann", "x", 6))
-    assert server.count("x", "taken", 6) == approx(left(1))
+    assert server.count("x", "taken", 6) == pytest.approx(left(1))
 
 
 def test_events_that_are_sent_again_count_once(server):
@@ -109,17 +108,17 @@ def test_events_that_are_sent_again_count_once(server):
         )
         server.post("clicks", *[click("ann", "x", 1), click("ann", "y", 2)] * 2)
     server.post("clicks", click("ann", "x", 2))
-    assert server.count("x", "clicks", 2) == approx(left(1) + left(2))
-    assert server.count("x", "views", 2) == approx(2 * left(2))
-    assert server.count("x", "taken", 2) == approx(2 * left(2))
-    assert server.covisits("x", 2) == approx({"y": 1})
+    assert server.count("x", "clicks", 2) == pytest.approx(left(1) + left(2))
+    assert server.count("x", "views", 2) == pytest.approx(2 * left(2))
+    assert server.count("x", "taken", 2) == pytest.approx(2 * left(2))
+    assert server.covisits("x", 2) == pytest.approx({"y": 1})
 
 
 def test_a_click_that_the_release_has_counted_is_not_counted_again(site, server):
     name = table(site.warehouse, "reads").query("user_id == 'u0'")["article_id"].iloc[0]
     before = server.count(name, "clicks", 1)
     server.post("clicks", click("u0", name, 1))
-    assert server.count(name, "clicks", 1) == approx(before)
+    assert server.count(name, "clicks", 1) == pytest.approx(before)
 
 
 @pytest.mark.parametrize("days", [40, 20_000])
@@ -129,7 +128,7 @@ def test_a_click_dated_far_back_changes_no_other_readers_scores(server, days):
 
     before = scores()
     server.post("clicks", click("u0", "x", -days * 24 * 60))
-    assert scores() == approx(before, abs=1e-4)
+    assert scores() == pytest.approx(before, abs=1e-4)
     assert np.isfinite(server.edition.stories.site[4:]).all()
 
 
@@ -145,7 +144,7 @@ def test_on_an_old_log_a_lone_click_far_ahead_counts_as_of_the_clock(site, serve
     server.post("clicks", click("ann", "x", 100 * 24 * 60), {"user_id": "bob", "article_id": "x"})
     for each in (server, site.serve()):
         assert (clock(each), each.ids()) == (NOW, before)
-        assert each.count("x", "clicks", 0) == approx([2] * 6)
+        assert each.count("x", "clicks", 0) == pytest.approx([2] * 6)
 
 
 def test_the_clock_follows_twenty_readers_in_a_row_who_are_far_ahead(server):

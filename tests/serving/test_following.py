@@ -39,7 +39,8 @@ def test_releases_and_a_rollback_drop_no_request_and_forget_no_click(site, serve
             assert "degraded" not in answer
             assert "a20" not in [item["article_id"] for item in answer["items"]]
             if ended.is_set():
-                return number
+                break
+        return number
 
     server.post("articles", article(20))
     with ThreadPoolExecutor(3) as threads:

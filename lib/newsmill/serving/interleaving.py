@@ -38,7 +38,9 @@ class Trial:
         ]
         drafts = self._votes.drafts([reader for reader, _, _ in clicks]) if clicks else []
         for (reader, at, article), draft in zip(clicks, drafts, strict=True):
-            shown_at, teams = json.loads(draft) if draft else (0, {})
+            if draft is None:
+                continue
+            shown_at, teams = json.loads(draft)
             # Either way, since the site's clock and ours may differ a little.
             if article in teams and abs(at - shown_at) <= CLICK_MINUTES / 60:
                 self._votes.settle(reader, teams[article])
