@@ -7,10 +7,11 @@ import pyarrow as pa
 import pytest
 from scipy.special import expit
 
+import newsmill
 from live_site import DAY, READERS, article, click
 from newsmill.inference import user_models
 from newsmill.warehouse.schemas import ARTICLE_VECTORS, VOCABULARY, Model
-from small_site import MINUTE, NOW
+from small_site import MINUTE, NOW, publish_again, table
 
 WORDS, WIDTH = ["flood", "river", "goal"], 4
 
@@ -66,6 +67,22 @@ def test_a_withheld_article_is_gone_until_it_is_usable_again(server):
     assert server.items()["a1"]["headline"] == "Flood"
 
 
+@pytest.mark.parametrize("together", [False, True])
+def test_a_takedown_without_a_time_outranks_an_edit_from_a_fast_clock(server, together):
+    edit = article(1, updated_at=datetime.now(UTC) + 2 * MINUTE)
+    takedown = {"article_id": "a1", "status": "withheld"}
+    for body in [[edit, takedown]] if together else [[edit], [takedown]]:
+        server.post("articles", *body)
+    assert not listed_anywhere(server, "a1")
+
+
+def test_a_second_takedown_holds_where_the_site_does_not_date_changes_of_status(site, server):
+    for status in ["withheld", "usable", "withheld"]:
+        server.post("articles", version("a1", 1, status=status))
+    assert not listed_anywhere(server, "a1")
+    assert not listed_anywhere(site.serve(), "a1")
+
+
 @pytest.mark.parametrize("status", ["canceled", "withheld"])
 def test_no_reason_quotes_an_article_that_was_taken_down(site, status):
     site.release_with(weights={"covisits": 1000})
@@ -92,6 +109,27 @@ def test_an_embargo_ends_at_its_moment_and_a_correction_does_not_lift_it(server)
     server.post("articles", version("a20", 1, headline="Corrected"))
     assert "a20" not in server.ids(at=(NOW + 1.9 * MINUTE).isoformat())
     assert "a20" in server.ids(at=(NOW + 2 * MINUTE).isoformat())
+
+
+def test_a_change_that_names_no_time_publishes_nothing_early_even_after_a_refresh(site, server):
+    tomorrow = datetime.now(UTC) + DAY
+    server.post("articles", article(20, embargoed_until=tomorrow))
+    server.post("articles", *(article(n) | {"published_at": tomorrow} for n in (21, 22)))
+    server.post("articles", *({"article_id": n, "headline": "Corrected"} for n in ("a20", "a21")))
+    server.post("articles", {"article_id": "a22", "status": "usable"})
+    assert not {"a20", "a21", "a22"} & set(server.ids())
+    newsmill.refresh(site.warehouse.root.address, until=datetime.now(UTC), quiet=True)
+    server.wait_until(release=site.warehouse.releases.last_number())
+    listed = {*server.ids(), *table(site.warehouse, "trending")["article_id"]}
+    assert not {"a20", "a21", "a22"} & listed
+
+
+def test_a_release_that_is_dated_ahead_lifts_no_embargo(site):
+    tomorrow = datetime.now(UTC) + DAY
+    publish_again(site.warehouse, until=tomorrow + DAY)
+    server = site.serve()
+    server.post("articles", article(20, embargoed_until=tomorrow))
+    assert not listed_anywhere(server, "a20")
 
 
 def test_a_copy_is_never_listed_beside_its_original_nor_to_its_readers(server):

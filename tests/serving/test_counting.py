@@ -114,6 +114,18 @@ def test_events_that_are_sent_again_count_once(server):
     assert server.covisits("x", 2) == pytest.approx({"y": 1})
 
 
+def test_two_lists_of_one_page_both_count(server):
+    server.post("impressions", shown("ann", "wx", 0), shown("ann", "yz", 0, clicked=["y"]))
+    assert [server.count(name, "views", 0)[0] for name in "wxyz"] == pytest.approx([1] * 4)
+    assert server.count("y", "clicks", 0) == pytest.approx([1] * 6)
+
+
+def test_a_list_that_is_sent_again_with_its_click_adds_the_read(server):
+    server.post("impressions", shown("ann", "xy", 0))
+    server.post("impressions", shown("ann", "xy", 0, clicked=["x"]))
+    assert [server.count("x", kind, 0)[0] for kind in ("views", "clicks")] == pytest.approx([1, 1])
+
+
 def test_a_click_that_the_release_has_counted_is_not_counted_again(site, server):
     name = table(site.warehouse, "reads").query("user_id == 'u0'")["article_id"].iloc[0]
     before = server.count(name, "clicks", 1)

@@ -1,6 +1,7 @@
 """Releases, restarts, expiry and `forget`, while the server runs."""
 
 import itertools
+import re
 import signal
 import threading
 from collections import Counter
@@ -134,6 +135,16 @@ def test_a_reader_is_a_stranger_as_soon_as_forget_has_begun(site, server):
     site.warehouse.forgotten.add("u0")
     wait_for(lambda: not logged(site.warehouse)["clicks"], seconds=60)
     assert server.answer("u0") == server.answer("stranger")
+
+
+def test_the_front_page_stops_offering_a_reader_as_soon_as_forget_has_begun(site, server):
+    def offered():
+        return re.findall(r'href="\?reader=(u\d+)"', server.client.get("/").text)
+
+    user = offered()[0]
+    site.warehouse.forgotten.add(user)
+    wait_for(lambda: server.client.app.state.service.forgotten, seconds=60)
+    assert user not in offered()
 
 
 def test_health_gives_the_release_and_its_age(site, server):

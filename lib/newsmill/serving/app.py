@@ -74,7 +74,11 @@ def _add_lists(routes: APIRouter, service: Service) -> None:
 
 def _add_events(routes: APIRouter, service: Service, metrics: Metrics) -> None:
     async def take(kind: Kind, request: Request) -> Response:
-        events = bodies.events(kind, await body_of(request), service.edition)
+        body = await body_of(request)
+        if kind == "articles" and not service.store_fault:
+            # A version is dated by the one before it, which another process may have taken.
+            service.keep_up()
+        events = bodies.events(kind, body, service.edition)
         try:
             await service.record(kind, events)
         except OSError as error:

@@ -65,7 +65,7 @@ def has_text(row: Row) -> bool:
 def revised(old: Article | None, row: Row) -> Article | None:
     """Give the article after a version, as the job `articles` would, or None if it is outranked.
 
-    Unlike there, a correction that names no embargo never lifts one.
+    Unlike there, a correction that names no embargo never lifts one. So the log repeats it.
     """
     new = Article.of(row)
     if old and old.status == "canceled":

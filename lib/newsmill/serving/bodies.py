@@ -1,7 +1,9 @@
 """What a site may send, and its limits."""
 
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from hashlib import blake2b
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
@@ -23,6 +25,9 @@ from pydantic_core import from_json
 from newsmill.formats import articles
 from newsmill.formats.finishing import finish
 from newsmill.formats.records import Unreadable
+from newsmill.serving import clock
+from newsmill.serving.article import NEVER, Article, has_text, revised
+from newsmill.serving.catalogue import Catalogue
 from newsmill.serving.edition import Edition
 from newsmill.warehouse.live_lines import Event, Kind
 from newsmill.warehouse.schemas import ARTICLES, FOREVER, INTEGER, LONG, TEXT, TEXTS, TIME
@@ -35,6 +40,7 @@ MAX_K = 100
 MAX_EXCLUDED = 500
 AHEAD_MINUTES = 5
 SOURCE = "POST /articles"
+TICK = timedelta(microseconds=1)
 
 
 class Refusal(Exception):
@@ -137,14 +143,12 @@ def events(kind: Kind, body: bytes, edition: Edition) -> list[Event]:
     for number, entry in enumerate(entries):
         try:
             event = _SHAPES[kind].model_validate(entry, context=limits).model_dump()
-            found.append(
-                _article(event, now, edition) if kind == "articles" else _dated(event, now)
-            )
+            found.append(_article(event) if kind == "articles" else _dated(event, now))
         except (ValidationError, Refusal) as error:
             fault = error if isinstance(error, Refusal) else refusal(error.errors()[0], kind)
             place = f"[{number}].{fault.field}" if entries is given else fault.field
             raise Refusal(place.removesuffix(".") or "body", fault.cause) from None
-    return found
+    return list(_in_turn(found, now, edition.catalogue)) if kind == "articles" else found
 
 
 def moment(text: str, edition: Edition) -> datetime:
@@ -176,12 +180,14 @@ def _dated(event: Event, now: datetime) -> Event:
         if not set(event["clicked"] or ()) <= set(event["article_ids"]):
             raise Refusal("clicked", "it names an article that article_ids lacks")
         event["clicked"] = event["clicked"] and list(dict.fromkeys(event["clicked"]))
-        usual = f"{event['user_id']}@{event['at'].isoformat()}"
+        # A page may show several lists at one moment.
+        shown = blake2b("\n".join(event["article_ids"]).encode(), digest_size=4).hexdigest()
+        usual = f"{event['user_id']}@{event['at'].isoformat()}#{shown}"
         event["impression_id"] = event["impression_id"] or usual
     return event
 
 
-def _article(given: Event, now: datetime, edition: Edition) -> Event:
+def _article(given: Event) -> Event:
     """Clean an article as ingest does one of a table."""
     texts = {k: v.strip() for k, v in given.items() if isinstance(v, str) and k != "article_id"}
     row = {field: value for field, value in (given | texts).items() if value or value == 0}
@@ -195,11 +201,32 @@ def _article(given: Event, now: datetime, edition: Edition) -> Event:
     [(table, [kept])] = finish([row], SOURCE)
     if table is not ARTICLES:
         raise Refusal("body", kept["reason"])
-    catalogue = edition.catalogue
-    is_new = catalogue.numbers.get(row["article_id"]) not in catalogue.articles
-    implied = min(row.get("published_at", now), now) if is_new else now
-    row = {field: value for field, value in kept.items() if value or value == 0}
-    return row | {"updated_at": row.get("updated_at", implied), "source": SOURCE}
+    return {field: value for field, value in kept.items() if value or value == 0}
+
+
+def _in_turn(rows: list[Event], now: datetime, catalogue: Catalogue) -> Iterator[Event]:
+    """Fill in the times that versions leave out, so that the batch jobs read them as we do."""
+    standing: dict[str, Article | None] = {}
+    for place, given in enumerate(rows):
+        name, sent = given["article_id"], now + place * TICK
+        old = standing.get(name) or catalogue.articles.get(catalogue.numbers.get(name, -1))
+        # `sent_at` tells a version that is given once more from one that the log repeats.
+        row = {"sent_at": sent, **_implied(given, old, sent), **given, "source": SOURCE}
+        standing[name] = revised(old, row) or old
+        yield row
+
+
+def _implied(row: Event, old: Article | None, now: datetime) -> Event:
+    if old is None:
+        return {"updated_at": min(row.get("published_at", now), now)}
+    # The version before may be dated by a fast clock.
+    is_ahead = old.updated_at >= clock.hours(now)
+    times = {"updated_at": clock.moment(old.updated_at) + TICK if is_ahead else now}
+    if old.published_at > clock.hours(row.get("updated_at", now)):
+        times["published_at"] = clock.moment(old.published_at)
+    if old.embargoed_until != NEVER and has_text(row):
+        times["embargoed_until"] = clock.moment(old.embargoed_until)
+    return times
 
 
 def _name_status(row: Event) -> None:

@@ -48,9 +48,13 @@ class Counter:
             if isinstance(event, Click):
                 self._credit(reader, event)
                 clicks.append((event.article, event.at))
-            elif event.key not in reader.lists:
+                continue
+            if event.key not in reader.lists:
                 self._show(reader, event)
-                clicks += [(article, event.at) for article in event.clicked or ()]
+            # A list that is sent again may have been clicked since.
+            for article in event.clicked or ():
+                self._credit(reader, Click(event.at, article), event.key)
+                clicks.append((article, event.at))
         before = reader.articles, reader.read_at, -reader.classes
         is_new = self._users.read(reader, clicks)
         if is_new.any():
@@ -98,13 +102,15 @@ class Counter:
         if shown.clicked:
             self._take(shown.clicked, shown.articles, shown.at)
 
-    def _credit(self, reader: Reader, click: Click) -> None:
+    def _credit(self, reader: Reader, click: Click, key: int | None = None) -> None:
         """Credit a click to the latest list that showed the article, if the site left that open."""
         shown = reader.shown
         if not len(shown):
             return
         waited = click.at - shown["at"]
         fits = (shown["article"] == click.article) & (waited >= 0) & (waited <= CLICK_MINUTES / 60)
+        if key is not None:
+            fits &= shown["list"] == key
         latest = np.where(fits, waited, np.inf).argmin()
         if fits[latest] and not shown["taken"][latest]:
             reader.shown = shown = shown.copy()

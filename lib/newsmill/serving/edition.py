@@ -73,7 +73,8 @@ class Edition:
             self.clock.now = max(self.clock.now, self.stories.site[TIME])
 
     def revise(self, articles: Sequence[Event]) -> None:
-        self.tables.note([live_lines.encode(article) for article in articles])
+        # In one order of fields, so that a version from a request and from the log is one note.
+        self.tables.note([live_lines.encode(dict(sorted(row.items()))) for row in articles])
         self.catch_up()
 
     def revise_alone(self, articles: Iterable[Event]) -> None:
@@ -124,7 +125,7 @@ class Edition:
         numbers = self.catalogue.numbers
         if "article_id" in event:
             return Click(at, numbers[event["article_id"]])
-        name = f"{event['impression_id']} {hours(event['at'])}".encode()
+        name = f"{event['impression_id']} {hours(event['at'])} {event['article_ids']}".encode()
         key = int.from_bytes(blake2b(name, digest_size=8).digest(), signed=True)
         clicked = event["clicked"] and [numbers[name] for name in event["clicked"]]
         return Impression(at, [numbers[name] for name in event["article_ids"]], clicked, key)

@@ -28,15 +28,15 @@ QUANTILES = (0.3, 0.5, 0.7, 0.9, 0.98)
 
 def add(routes: APIRouter, service: Service) -> None:
     @lru_cache(1)
-    def samples(number: int, forgotten: int) -> list[str]:
+    def samples(number: int, erased: int) -> list[str]:
         lookup = Lookup(service.warehouse, service.edition.release)
         return list(dict.fromkeys(lookup.sample_readers(*QUANTILES)))
 
     @routes.get("/")
     async def front_page(request: Request) -> Response:
-        users = await asyncio.to_thread(
-            samples, service.edition.release.number, len(service.forgotten)
-        )
+        published = service.edition.published
+        found = await asyncio.to_thread(samples, published.release.number, len(published.erased))
+        users = [user for user in found if not service.is_forgotten(user)]
         user = request.query_params.get("reader", users[0] if users else "")
         tried = request.query_params.getlist("tried")[-MAX_TRIED:]
         return page("front.html", service, **_Visit(service, user, tried).facts(users))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import numpy as np
 
@@ -78,11 +79,15 @@ def steps(events: list) -> Iterator[list]:
 
 
 def _apply(edition: Edition, articles: list[Event], events: list[Timed]) -> None:
-    for some in steps(sorted(articles, key=lambda article: article["updated_at"])):
+    for some in steps(sorted(articles, key=_turn)):
         edition.revise(some)
     for some in steps(events):
         edition.count(some)
         edition.tables.keep([])
+
+
+def _turn(article: Event) -> tuple[datetime, datetime]:
+    return article["updated_at"], article.get("sent_at") or article["updated_at"]
 
 
 def _of_readers(events: dict[Kind, list[Event]], forgotten: Collection[str]) -> Iterator[Event]:

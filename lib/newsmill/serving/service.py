@@ -112,8 +112,7 @@ class Service:
 
     def moment(self, at: float | None = None) -> Moment:
         """Counts can't go back in time, and no request can look past an embargo."""
-        clock = self.edition.clock
-        limit = max(wall(), self.edition.published.until)
+        clock, limit = self.edition.clock, wall()
         if at is None:
             return Moment(clock.present(), limit)
         return Moment(max(at, clock.now), min(max(at, clock.now), limit))
@@ -123,7 +122,7 @@ class Service:
         if not self.store_fault:
             with self.using_store():
                 reader = self.edition.reader(user)
-                return Reader() if self._is_forgotten(user) else reader
+                return Reader() if self.is_forgotten(user) else reader
         return None
 
     def recommend(
@@ -133,14 +132,14 @@ class Service:
         wish = Wish(length, self.moment(at), category and category.lower(), self.numbers(exclude))
         if reader is not None:
             with self.using_store():
-                if self.trial is None or self._is_forgotten(user):
+                if self.trial is None or self.is_forgotten(user):
                     return {"items": self.lists.recommend(reader, wish)}
                 turns = self.trial.turns(length)
                 wish = replace(wish, rankers=self.trial.rankers, turns=turns)
                 items = self.lists.recommend(reader, wish)
                 self.trial.shown(user, wish.moment.counted, [i["article_id"] for i in items], turns)
                 return {"items": items}
-        released = Reader() if self._is_forgotten(user) else self.edition.users.released(user)
+        released = Reader() if self.is_forgotten(user) else self.edition.users.released(user)
         barred = [*wish.barred, *released.articles, *self.numbers(self._latest.get(user, []))]
         items = self.lists.recommend(Reader(), Wish(length, wish.moment, wish.category, barred))
         return {"items": items, "degraded": DEGRADED}
@@ -163,7 +162,7 @@ class Service:
         known = self.edition.catalogue.numbers
         return [known[name] for name in ids if name in known]
 
-    def _is_forgotten(self, user: str) -> bool:
+    def is_forgotten(self, user: str) -> bool:
         return bool(self.forgotten) and digest(user) in self.forgotten
 
     def _revise(self, articles: list[Event]) -> None:
@@ -174,7 +173,7 @@ class Service:
             self.edition.revise_alone(articles)
 
     def _count(self, events: list[Event]) -> None:
-        events = [event for event in events if not self._is_forgotten(event["user_id"])]
+        events = [event for event in events if not self.is_forgotten(event["user_id"])]
         if self.loader.store.is_shared:
             self._remember(events)
         if events and not self.store_fault:
@@ -187,7 +186,7 @@ class Service:
     def _remember(self, events: list[Event]) -> None:
         for event in events:
             user = event["user_id"]
-            if (clicked := clicked_in(event)) and not self._is_forgotten(user):
+            if (clicked := clicked_in(event)) and not self.is_forgotten(user):
                 read = dict.fromkeys([*self._latest.pop(user, []), *clicked])
                 self._latest[user] = list(read)[-LATEST_CLICKS:]
         while len(self._latest) > LATEST_READERS:
