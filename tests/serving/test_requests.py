@@ -138,6 +138,18 @@ def test_odd_queries_get_no_500(server):
         assert all(item["score"] >= 0 for item in answer.json().get("items", []))
 
 
+def test_an_id_that_a_body_may_have_works_in_an_address(site):
+    """Over real HTTP, since the test client unescapes a path twice."""
+    with site.process() as (server, _):
+        for number, name in enumerate(["a/b", "/a/related", "a,b", "ü 東京", "50%2F?#+", "a\nb"]):
+            server.post("articles", article(20 + number) | {"article_id": name})
+            server.post("clicks", click(name, name, 1), click(name, "a1", 2))
+            escaped, trending = quote(name, safe=""), set(server.ids())
+            assert trending - set(server.ids(escaped)) == {name, "a1"}
+            assert trending - set(server.ids(exclude=name)) == {name}
+            assert server.get(f"/articles/{escaped}/related")["items"][0]["article_id"] == "a1"
+
+
 def test_with_a_token_only_health_is_open(site, monkeypatch):
     monkeypatch.setenv(TOKEN_VARIABLE, TOKEN)
     server = site.serve()

@@ -8,6 +8,7 @@ from fastapi import APIRouter, FastAPI, Request
 from fastapi.responses import JSONResponse, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic_core import to_json
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import ClientDisconnect
 
 from newsmill.errors import NewsmillError
@@ -21,6 +22,15 @@ from newsmill.serving.service import Service, log
 from newsmill.warehouse.live_lines import Kind
 
 DEFAULT_K = 10
+
+
+class _AnyText(PathConvertor):
+    """An id may have slashes, and line breaks too."""
+
+    regex = "(?s:.*)"
+
+
+register_url_convertor("id", _AnyText())
 
 
 def create_app(service: Service, token: str | None = None) -> FastAPI:
@@ -54,7 +64,7 @@ def _add_lists(routes: APIRouter, service: Service) -> None:
         given = request.query_params.get("at")
         return hours(bodies.moment(given, service.edition)) if given else None
 
-    @routes.get("/users/{user:path}/recommendations")
+    @routes.get("/users/{user:id}/recommendations")
     async def recommendations(request: Request) -> Response:
         given = request.query_params.getlist("exclude")
         # An id may have a comma of its own.
@@ -64,7 +74,7 @@ def _add_lists(routes: APIRouter, service: Service) -> None:
         user, category = request.path_params["user"], request.query_params.get("category") or None
         return _json(service.recommend(user, _length(request), at(request), category, exclude))
 
-    @routes.get("/articles/{article:path}/related")
+    @routes.get("/articles/{article:id}/related")
     async def related(request: Request) -> Response:
         found = service.related(request.path_params["article"], _length(request), at(request))
         if found is None:
