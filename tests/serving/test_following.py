@@ -16,6 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from integration.servers import wait_for
 from live_site import DAY, article, click, shown
 from newsmill.serving import following
+from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.live_log import LogReader
 from small_site import NOW, command, publish_again
 
@@ -67,6 +68,20 @@ def test_a_release_that_cannot_be_loaded_leaves_the_last_in_service(site, server
     assert (server.ids("u0"), metrics(server)["newsmill_warehouse_up",]) == (before, 0)
     publish_again(site.warehouse, good)
     server.wait_until(status="ok", release=good.number + 2)
+
+
+def test_the_tables_are_kept_from_expiring_while_the_warehouse_is_out_of_reach(
+    site, server, monkeypatch
+):
+    def out_of_reach(*_):
+        raise OSError("The connection was refused")
+
+    monkeypatch.setattr(following, "REMOTE_SECONDS", 0.1)
+    monkeypatch.setattr(Folder, "names", out_of_reach)
+    wait_for(lambda: {"release", "forgotten"} <= {*server.get("/health")["faults"]}, seconds=60)
+    kept = threading.Event()
+    monkeypatch.setattr(server.edition.tables, "keep", lambda _: kept.set())
+    assert kept.wait(10)
 
 
 def test_after_kill_9_every_acknowledged_event_is_there_once(site):

@@ -72,8 +72,9 @@ class Service:
         self._remember(events["impressions"][-LATEST_READERS:] + events["clicks"][-LATEST_READERS:])
 
     def keep_up(self) -> None:
-        """Follow the other processes, even if no request comes."""
+        """Follow the other processes, and keep the tables from expiring, with no request."""
         with self.using_store():
+            self.edition.tables.keep([])
             self.edition.catch_up()
 
     def forget(self, digests: set[str]) -> None:
