@@ -162,6 +162,14 @@ def test_the_front_page_stops_offering_a_reader_as_soon_as_forget_has_begun(site
     assert user not in offered()
 
 
+def test_the_front_page_bears_counts_that_change_while_it_is_made(server, monkeypatch):
+    """With a shared store, another process may count a click between any two lists."""
+    lists, calls = server.client.app.state.service.lists, itertools.count()
+    recommend = lists.recommend
+    monkeypatch.setattr(lists, "recommend", lambda *given: recommend(*given)[next(calls) :])
+    assert server.client.get("/").status_code == 200
+
+
 def test_health_gives_the_release_and_its_age(site, server):
     health, age = server.get("/health"), (datetime.now(UTC) - NOW).total_seconds()
     assert health == {

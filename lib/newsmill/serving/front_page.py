@@ -52,7 +52,8 @@ class _Visit:
 
     def facts(self, samples: list[str]) -> dict[str, Any]:
         reader, listed = self._after(self._tried), self._list(self._tried)
-        before = {i["article_id"]: n for n, i in enumerate(self._list(self._tried[:-1]))}
+        earlier = self._list(self._tried[:-1]) if self._tried else listed
+        before = [item["article_id"] for item in earlier]
         # The story that was clicked has left the list, which alone is no move for those below it.
         gone = self._edition.catalogue.ids[self._tried[-1]] if self._tried else None
         places = {name: n for n, name in enumerate(name for name in before if name != gone)}
