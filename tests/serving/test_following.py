@@ -116,8 +116,10 @@ def test_an_event_that_cannot_be_logged_is_neither_acknowledged_nor_counted(site
     (site.folder / "w/live").write_text("a file where the log's folder belongs")
     answer = server.send("clicks", click("ann", "a1", 1))
     assert (answer.status_code, "a1" in server.ids("ann")) == (503, True)
+    assert "log" in server.get("/health")["faults"]
     (site.folder / "w/live").unlink()
     server.post("clicks", click("ann", "a1", 1))
+    assert "log" not in server.get("/health")["faults"]
 
 
 def test_old_events_expire_so_that_the_tables_stay_bounded(site):
@@ -171,6 +173,7 @@ def test_the_front_page_bears_counts_that_change_while_it_is_made(server, monkey
 
 
 def test_health_gives_the_release_and_its_age(site, server):
+    assert server.client.head("/health").status_code == 200
     health, age = server.get("/health"), (datetime.now(UTC) - NOW).total_seconds()
     assert health == {
         "status": "ok",

@@ -111,10 +111,11 @@ def _add_events(routes: APIRouter, service: Service, metrics: Metrics) -> None:
 
 
 def _add_watching(routes: APIRouter, service: Service, follower: Follower, own: Metrics) -> None:
-    @routes.get("/health")
+    @routes.api_route("/health", methods=["GET", "HEAD"])
     async def health() -> Response:
         edition = service.edition
-        faults = [*follower.faults, *["store"] * bool(service.store_fault)]
+        failing = {"store": service.store_fault, "log": service.is_log_failing}
+        faults = [*follower.faults, *filter(failing.get, failing)]
         state = {
             "status": "degraded" if faults else "ok",
             "faults": faults,

@@ -45,6 +45,7 @@ class Metrics(Collector):
             ("release_age_seconds", "The time since the release's --until", age),
             ("clock_seconds", "The time of the newest counted event", edition.clock.now * 3600),
             ("store_up", "0 while everyone gets the trending list", not service.store_fault),
+            ("log_up", "0 while events can't be logged", not service.is_log_failing),
             ("warehouse_up", "0 while the warehouse can't be followed", not self._follower.faults),
         ]:
             yield GaugeMetricFamily(f"newsmill_{name}", meaning, float(value))

@@ -39,6 +39,7 @@ class Service:
         self.trial = Trial(interleave, loader.store) if interleave else None
         self.forgotten: set[str] = set()
         self.store_fault: str | None = None
+        self.is_log_failing = False
         self._latest: OrderedDict[str, list[str]] = OrderedDict()
         self.adopt(loader.load(release, -np.inf))
         self.forget(set(self.warehouse.forgotten.digests()))
@@ -102,8 +103,15 @@ class Service:
         """Log events durably, or raise OSError. Then count them."""
         if kind != "articles" and self.forgotten:
             events = [event for event in events if digest(event["user_id"]) not in self.forgotten]
-        self.writer.append(kind, events)
-        await asyncio.to_thread(self.writer.sync)
+        try:
+            self.writer.append(kind, events)
+            await asyncio.to_thread(self.writer.sync)
+        except OSError as error:
+            if not self.is_log_failing:
+                log.warning("The log can't be written, so events are refused: %s", error)
+            self.is_log_failing = True
+            raise
+        self.is_log_failing = False
         for some in loading.steps(events):
             if kind == "articles":
                 self._revise(some)
