@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from newsmill.ingest.ledger import Flag
+    from newsmill.ingest.resources import Resource
     from newsmill.lookup import Lookup
+    from newsmill.mill import Inputs
     from newsmill.settings import Settings, Values
 
 Address = str | os.PathLike[str]
@@ -76,6 +78,10 @@ def run(
     clicks: Address | Iterable[Address] = (),
     impressions: Address | Iterable[Address] = (),
     published: Address | Iterable[Address] = (),
+    wikipedia: Address | Iterable[Address] = (),
+    topic_tree: Address | Iterable[Address] = (),
+    topic_overrides: Address | Iterable[Address] = (),
+    thesaurus: Address | Iterable[Address] = (),
     until: date | str | None = None,
     synthetic_users: int | None = None,
     force: bool = False,
@@ -96,7 +102,8 @@ def run(
     chosen = _settings(_listed(conf), settings, {})
     if synthetic_users is not None:
         chosen.set("desks.count", synthetic_users, "synthetic_users")
-    inputs = _inputs(articles, clicks, impressions, published)
+    resources = wikipedia, topic_tree, topic_overrides, thesaurus
+    inputs = _inputs(articles, clicks, impressions, published, *resources)
     terminal = Terminal(live=False, quiet=quiet)
     with watched(Warehouse(warehouse, create=bool(inputs)), chosen, terminal) as mill:
         publisher.publish(mill, mill.ingest(inputs, until), force)
@@ -117,7 +124,7 @@ def refresh(
 ) -> Results:
     """Do what `newsmill refresh` does: publish fresh lists from the current release's models.
 
-    The arguments are those of `run`, but `conf` and `settings` lie over the release's settings.
+    The arguments are as for `run`, but `conf` and `settings` lie over the release's settings.
     """
     from newsmill import publisher
     from newsmill.cli.terminal import Terminal
@@ -170,9 +177,10 @@ def _settings(conf: list[str], changes: Mapping[str, Any] | None, base: Values) 
     return chosen
 
 
-def _inputs(*given: Address | Iterable[Address]) -> list[tuple[Flag, str]]:
-    kinds: list[Flag] = ["articles", "clicks", "impressions", "published"]
-    pairs = zip(kinds, given, strict=True)
+def _inputs(*given: Address | Iterable[Address]) -> Inputs:
+    kinds: list[Flag | Resource] = ["articles", "clicks", "impressions", "published"]
+    kinds += ["wikipedia", "topic-tree", "topic-overrides", "thesaurus"]
+    pairs = zip(kinds, given, strict=False)
     return [(kind, path) for kind, paths in pairs for path in _listed(paths)]
 
 

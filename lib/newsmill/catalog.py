@@ -22,6 +22,14 @@ from newsmill.corpus.profile import corpus_profile
 from newsmill.corpus.triplets import triplets
 from newsmill.corpus.vocabulary import article_words, vocabulary
 from newsmill.delivery import DeliverySettings
+from newsmill.enrichment.entities import entities, relevance
+from newsmill.enrichment.knowledge_base import knowledge_base
+from newsmill.enrichment.search_index import search_index
+from newsmill.enrichment.sentiment import lexicon, sentiment
+from newsmill.enrichment.stories import stories, story_centres
+from newsmill.enrichment.summaries import article_summaries
+from newsmill.enrichment.topics import topic_classifier, topics
+from newsmill.enrichment.voted_topics import topic_entities, voted_topics
 from newsmill.errors import InputError
 from newsmill.evaluation.gate import GateSettings
 from newsmill.evaluation.learning import blend
@@ -63,6 +71,11 @@ JOBS: tuple[Job, ...] = (
     impression_clicks,
     corpus_profile,
     crawlers,
+    knowledge_base,
+    entities,
+    relevance,
+    topic_entities,
+    voted_topics,
     vocabulary,
     article_words,
     triplets,
@@ -70,6 +83,14 @@ JOBS: tuple[Job, ...] = (
     article_vectors,
     sentence_encoder,
     sentence_vectors,
+    topic_classifier,
+    topics,
+    story_centres,
+    stories,
+    article_summaries,
+    lexicon,
+    sentiment,
+    search_index,
     reads,
     histories,
     holdout,

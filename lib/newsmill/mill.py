@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 from functools import cached_property
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Self
+from typing import Self, cast
 from zoneinfo import ZoneInfo
 
 from pyspark import SparkContext
@@ -16,7 +16,9 @@ from pyspark.sql import SparkSession
 from newsmill import catalog
 from newsmill.errors import InputError
 from newsmill.formats.settings import InputSettings
+from newsmill.ingest import resources
 from newsmill.ingest.ledger import Flag
+from newsmill.ingest.resources import Resource
 from newsmill.ingest.store import store
 from newsmill.ingest.until import default_until
 from newsmill.neural.horovod_extra import require_horovod
@@ -31,7 +33,7 @@ from newsmill.warehouse.records import Release, Run
 from newsmill.warehouse.schemas import INPUTS
 from newsmill.warehouse.store import Warehouse
 
-Inputs = Sequence[tuple[Flag, str]]
+Inputs = Sequence[tuple[Flag | Resource, str]]
 
 
 class Mill:
@@ -89,12 +91,12 @@ class Mill:
                 f"{self.warehouse.root.address} holds nothing yet. "
                 "Give --articles, --clicks or --impressions, or try newsmill demo."
             )
-        self._keep_desks_apart(last, real_given=any(kind != "articles" for kind, _ in inputs))
+        files = [(cast(Flag, kind), path) for kind, path in inputs if kind not in resources.READERS]
+        self._keep_desks_apart(last, real_given=any(kind != "articles" for kind, _ in files))
+        resources.store(self.warehouse, inputs, lambda: self.spark, self.watcher)
         reading = self.settings[InputSettings]
         synthetic = self.settings[DeskSettings].count > 0
-        commit = store(
-            self.warehouse, list(inputs), reading, lambda: self.spark, self.watcher, synthetic
-        )
+        commit = store(self.warehouse, files, reading, lambda: self.spark, self.watcher, synthetic)
         if moment is None:
             moment, strays = default_until(self.warehouse, commit)
             if strays:

@@ -103,7 +103,7 @@ def test_reads_before_the_window_are_left_out(frame, context):
 def published(frame, context, classes):
     rows = [{"article_id": id, "classes": vector} for id, vector in classes.items()]
     table = frame(STORY_CLASSES, rows)
-    context.predecessor = lambda: Predecessor(7, {"examples": 900}, None, lambda _: table)
+    context.predecessor = lambda: Predecessor(7, {"examples": 900}, None, lambda _: table, None)
 
 
 def test_a_warm_start_keeps_each_class_in_its_place_and_sorts_new_stories_in(frame, context):

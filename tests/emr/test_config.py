@@ -7,6 +7,7 @@ from newsmill_tasks import config
 
 from newsmill import catalog
 from newsmill.ingest.ledger import Flag
+from newsmill.ingest.resources import Resource
 from newsmill.settings import Settings
 
 PROJECT = Path(__file__).parents[2]
@@ -37,9 +38,10 @@ def test_a_mistake_is_named_with_its_file(tmp_path, old, new, message):
 
 
 def test_every_kind_of_input_can_be_given(tmp_path):
-    inputs = "\n".join(f'{flag} = ["/{flag}/"]' for flag in get_args(Flag))
+    flags = (*get_args(Flag), *get_args(Resource))
+    inputs = "\n".join(f'{flag} = ["/{flag}/"]' for flag in flags)
     found = loaded(tmp_path, f'warehouse = "/w"\n[inputs]\n{inputs}')
-    assert found.inputs == {flag: [f"/{flag}"] for flag in get_args(Flag)}
+    assert found.inputs == {flag: [f"/{flag}"] for flag in flags}
 
 
 def test_the_manual_names_every_key():

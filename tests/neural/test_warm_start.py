@@ -28,7 +28,7 @@ def publish(context, examples=100, **tables):
     def find(output):
         return tables[output.name]
 
-    context.predecessor = lambda: Predecessor(3, {"examples": examples}, find, find)
+    context.predecessor = lambda: Predecessor(3, {"examples": examples}, find, find, None)
 
 
 def vector_table(frame, vectors):
@@ -57,7 +57,7 @@ def test_a_model_is_no_start_once_the_examples_have_doubled(context, examples, e
 
 def test_a_model_starts_afresh_after_some_warm_starts_in_a_row(context):
     counters, warm = {}, []
-    context.predecessor = lambda: Predecessor(3, counters | {"examples": 1}, None, None)
+    context.predecessor = lambda: Predecessor(3, counters | {"examples": 1}, None, None, None)
     for _ in range(6):
         earlier = predecessor(1, WarmStartSettings(max_in_a_row=2), context)
         counters = warm_counters(earlier) if earlier else {}

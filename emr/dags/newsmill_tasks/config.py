@@ -21,6 +21,8 @@ def starting_with(*starts: str) -> AfterValidator:
 Local = Annotated[str, starting_with("/")]
 OnS3 = Annotated[str, starting_with("s3://")]
 Address = Annotated[str, starting_with("/", "s3://", "hdfs://")]
+Flag = Literal["articles", "clicks", "impressions", "published"]
+Resource = Literal["wikipedia", "topic-tree", "topic-overrides", "thesaurus"]
 
 
 class Table(BaseModel):
@@ -61,7 +63,7 @@ class OneMachine(Schedule):
 
 class Config(Table):
     warehouse: Address
-    inputs: dict[Literal["articles", "clicks", "impressions", "published"], list[Address]]
+    inputs: dict[Flag | Resource, list[Address]]
     python: Local | None = None
     timezone: ZoneInfo = ZoneInfo("UTC")
     alert_emails: list[str] = []

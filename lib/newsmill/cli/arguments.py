@@ -42,6 +42,14 @@ def add_inputs(parser: ArgumentParser, synthetic: bool = True) -> None:
         parser.add_argument(
             f"--{kind}", action="append", default=[], metavar="PATH", help=INPUT.format(what)
         )
+    for kind, what in [
+        ("wikipedia", "a MediaWiki XML dump, for entities"),
+        ("topic-tree", "IPTC's Media Topics, as JSON"),
+        ("topic-overrides", "a CSV file that gives topics their entities"),
+        ("thesaurus", "Wiktionary, WordNet or OpenThesaurus, for sentiment"),
+    ]:
+        kept = f"{what}; may be repeated, and holds until another is given"
+        parser.add_argument(f"--{kind}", action="append", default=[], metavar="PATH", help=kept)
     parser.add_argument(
         "--until",
         metavar="TIME",

@@ -6,6 +6,7 @@ from typing import get_args
 
 from newsmill import catalog
 from newsmill.ingest.ledger import Flag
+from newsmill.ingest.resources import Resource
 from newsmill.mill import Inputs
 from newsmill.settings import Settings, Values
 
@@ -23,4 +24,5 @@ def settings_of(arguments: Namespace, base: Values | None = None) -> Settings:
 
 
 def inputs_of(arguments: Namespace) -> Inputs:
-    return [(kind, path) for kind in get_args(Flag) for path in getattr(arguments, kind)]
+    kinds = (*get_args(Flag), *get_args(Resource))
+    return [(kind, path) for kind in kinds for path in getattr(arguments, kind.replace("-", "_"))]

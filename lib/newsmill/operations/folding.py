@@ -5,6 +5,7 @@ from datetime import datetime
 from itertools import chain
 
 from newsmill.warehouse.records import Addition, Commit, Hour, Version
+from newsmill.warehouse.schemas import RESOURCES
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.upkeep import write_file
 
@@ -25,8 +26,11 @@ def fold(warehouse: Warehouse, named: Collection[int]) -> None:
 def _as_one(warehouse: Warehouse, group: list[Commit], sizes: dict[str, int]) -> Commit:
     tables = {}
     for table in dict.fromkeys(table for commit in group for table in commit.tables):
-        parts = [c.tables[table] for c in group if table in c.tables and c.tables[table].rows]
-        if not parts:
+        given = [commit.tables[table] for commit in group if table in commit.tables]
+        if table in RESOURCES:
+            tables[table] = given[-1]
+            continue
+        if not (parts := [part for part in given if part.rows]):
             continue
         paths = [path for part in parts for path in part.paths]
         small = [path for path in paths if sizes[path] < SMALL_BYTES]

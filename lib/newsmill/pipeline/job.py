@@ -7,11 +7,12 @@ its parameters say what it needs:
     clicks: DataFrame | None  the same, but the job runs without it
     snapshot: pa.Table        a table of bounded size, read on the driver
     autoencoder: Arrays       a model
+    search_index: Shards      a database
     settings: PlsiSettings    a section of the settings, under any name
     context: Context          the cutoff, the seed, counters, a staging folder
 
 It returns what `writes` names, as a tuple if that is several. A table is a DataFrame or a small
-`pa.Table`, and a model is `Arrays`.
+`pa.Table`, and a model is `Arrays`. A database is the names of SQLite files in `context.staging`.
 
 A job that writes a table which it also reads amends it. It gets the version of the jobs before it
 in the catalog, and where it is switched off that version stands.
@@ -52,9 +53,10 @@ from pyspark import Broadcast
 from pyspark.sql import DataFrame, SparkSession
 
 from newsmill.settings import Section, Settings
+from newsmill.warehouse.databases import Shards
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.records import Counters
-from newsmill.warehouse.schemas import HOLDOUT, Arrays, Model, Table
+from newsmill.warehouse.schemas import HOLDOUT, Arrays, Database, Model, Table
 
 Clock = Literal["until", "fit_until"]
 T = TypeVar("T")
@@ -81,7 +83,8 @@ class Predecessor:
     counters: Counters
     model: Callable[[Model], Arrays]
     table: Callable[[Table], DataFrame]
-    """Both give the release's version, so what the job read then is at hand too."""
+    database: Callable[[Database], Shards]
+    """They give the release's version, so what the job read then is at hand too."""
 
 
 @dataclass
@@ -148,7 +151,7 @@ class Read:
 @dataclass(frozen=True)
 class Job:
     function: Callable[..., Any]
-    writes: tuple[Table | Model, ...]
+    writes: tuple[Table | Model | Database, ...]
     reads: tuple[Read, ...]
     sections: dict[str, type[Section]]
     clock: Clock | None
@@ -188,7 +191,7 @@ class Job:
 
 
 def job(
-    *writes: Table | Model,
+    *writes: Table | Model | Database,
     clock: Clock | None = None,
     trains: bool = False,
     per_article: bool = False,
@@ -207,7 +210,7 @@ def job(
             if name in ("return", "context"):
                 continue
             forms = get_args(hint) if isinstance(hint, UnionType) else (hint,)
-            if forms[0] in (DataFrame, pa.Table, Arrays):
+            if forms[0] in (DataFrame, pa.Table, Arrays, Shards):
                 reads.append(Read(name, forms[0], optional=NoneType in forms))
             elif issubclass(hint, Section):
                 sections[name] = hint

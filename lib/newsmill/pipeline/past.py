@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from newsmill.pipeline.job import Job
 from newsmill.pipeline.recipe import Recipe
 from newsmill.warehouse.records import Manifest, Version
-from newsmill.warehouse.schemas import INPUTS, TEXT, Table
+from newsmill.warehouse.schemas import INPUTS, RESOURCES, TEXT, Table
 from newsmill.warehouse.store import Warehouse
 
 
@@ -95,7 +95,7 @@ class Past:
             for table, old in then.inputs.items():
                 new = now.inputs[table]
                 old_maker, new_maker = self._warehouse.maker(old), self._warehouse.maker(new)
-                if table in INPUTS and not old_maker and not new_maker:
+                if table in INPUTS.keys() - RESOURCES.keys() and not old_maker and not new_maker:
                     before, after = (self._warehouse.version(table, id) for id in (old, new))
                     if not (then.cutoff and now.cutoff):
                         return False

@@ -12,7 +12,10 @@ from newsmill.settings import Values
 
 # Any job may compute with these packages, so their source is part of every key.
 SHARED_PACKAGES = ("inference", "pipeline", "similarity", "text", "warehouse")
-STANDS_ON = {"newsmill.evaluation": ("collaborative", "ranking")}
+STANDS_ON = {
+    "newsmill.enrichment": ("analysis",),
+    "newsmill.evaluation": ("collaborative", "ranking"),
+}
 
 
 @dataclass(frozen=True)

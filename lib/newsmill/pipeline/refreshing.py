@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from newsmill.pipeline.job import Job
 from newsmill.pipeline.order import in_order
 from newsmill.warehouse.records import Release
-from newsmill.warehouse.schemas import RECOMMENDATIONS, TRENDING
+from newsmill.warehouse.schemas import RECOMMENDATIONS, RELEVANCE, SEARCH_INDEX, TRENDING
+
+FRESH = {output.name for output in (TRENDING, RECOMMENDATIONS, SEARCH_INDEX, RELEVANCE)}
 
 
 def fresh_jobs(jobs: Sequence[Job]) -> list[Job]:
-    """Give the jobs between the inputs or the trained tables, and the lists."""
+    """Give the jobs between the inputs or the trained tables, and what users look at."""
     untrained = [job for job in jobs if not job.trains]
-    lists = {TRENDING.name, RECOMMENDATIONS.name}
-    needed = in_order(untrained, (job for job in untrained if job.tables & lists))
+    needed = in_order(untrained, (job for job in untrained if job.tables & FRESH))
     return [job for job in jobs if job in needed]
 
 

@@ -19,7 +19,13 @@ from newsmill.warehouse.records import Counters, Manifest, Run, Version
 from newsmill.warehouse.schemas import HOLDOUT, INPUTS
 from newsmill.warehouse.store import Warehouse
 
-IN_WORDS = {"article_versions": "articles", "published": "clients' articles"}
+IN_WORDS = {
+    "article_versions": "articles",
+    "published": "clients' articles",
+    "wiki_pages": "--wikipedia",
+    "topic_tree": "--topic-tree",
+    "thesaurus": "--thesaurus",
+}
 
 
 class RunSettings(Section):

@@ -11,8 +11,9 @@ from newsmill.pipeline.frames import conform, read_parquet, read_version, write_
 from newsmill.pipeline.job import Context, Earlier, Job, Predecessor, Read
 from newsmill.pipeline.past import Past
 from newsmill.settings import Settings
+from newsmill.warehouse.databases import Shards
 from newsmill.warehouse.records import Files, Version
-from newsmill.warehouse.schemas import Model, Table
+from newsmill.warehouse.schemas import Database, Model, Table
 from newsmill.warehouse.store import Warehouse
 
 
@@ -47,13 +48,14 @@ class Work:
             return None
         tables = past.release.tables
 
-        def version(output: Table | Model) -> Version:
+        def version(output: Table | Model | Database) -> Version:
             return warehouse.version(output.name, tables[output.name])
 
         return Predecessor(
             past.release.number,
             past.manifest.counters,
             model=lambda model: warehouse.read_model(version(model)),
+            database=lambda database: warehouse.read_database(version(database)),
             table=lambda table: read_version(self._context.spark, warehouse, version(table)),
         )
 
@@ -77,6 +79,8 @@ class Work:
             return None
         if read.form is pa.Table:
             return self._warehouse.read_table(version)
+        if read.form is Shards:
+            return self._warehouse.read_database(version)
         if read.form is not DataFrame:
             return self._warehouse.read_model(version)
         context = self._context
@@ -85,7 +89,11 @@ class Work:
             return frame
         return frame.join(only, "article_id", "left_semi")
 
-    def _write(self, output: Table | Model, result: Any, only: DataFrame | None) -> Files:
+    def _write(
+        self, output: Table | Model | Database, result: Any, only: DataFrame | None
+    ) -> Files:
+        if isinstance(output, Database):
+            return self._warehouse.write_database(output, self._context.staging, result)
         if isinstance(output, Model):
             return self._warehouse.write_model(output, result)
         if isinstance(result, pa.Table):

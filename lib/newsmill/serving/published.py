@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from newsmill.serving.clock import hours
 from newsmill.settings import Values
 from newsmill.warehouse.columns import Column, positions, to_matrix
+from newsmill.warehouse.databases import Shards
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.schemas import TEXT, Arrays
 from newsmill.warehouse.store import Warehouse
@@ -35,6 +36,9 @@ class Published:
         if name not in self._view:
             return None
         return self._warehouse.read_model(self._warehouse.version(name, self.release.tables[name]))
+
+    def database(self, name: str) -> Shards | None:
+        return self._view.database(name) if name in self._view else None
 
     @cached_property
     def ids(self) -> pa.Array:

@@ -15,7 +15,7 @@ class Files(BaseModel):
 
     paths: list[str] = []
     rows: int | None = 0
-    """None for a model."""
+    """None for a model or a database."""
     reader_column: str | None = None
     time_column: str | None = None
 
@@ -62,6 +62,8 @@ class Addition(Files):
     earliest: datetime | None = None
     """None where a row is undated, and so visible at any cutoff."""
     hours: list[Hour] = []
+    digest: str = ""
+    """Of a resource, the digest of the files that it was read from."""
 
 
 class Commit(BaseModel):

@@ -47,6 +47,13 @@ class Model:
     name: str
 
 
+@dataclass(frozen=True)
+class Database:
+    """SQLite files, for what is searched, or is too large to load."""
+
+    name: str
+
+
 def columns(**types: pa.DataType) -> pa.Schema:
     return pa.schema(list(types.items()))
 
@@ -128,7 +135,21 @@ SOURCES = Table(
     "sources",
     columns(source=TEXT, kind=TEXT, size=LONG, modified=LONG, digest=TEXT, rows=LONG, reading=TEXT),
 )
+
+# The resources: inputs of which only the one that was given last counts.
+# `text` is without markup. Each of `anchors` links to the title at its place in `targets`.
+WIKI_PAGES = Table(
+    "wiki_pages",
+    columns(title=TEXT, redirect=TEXT, language=TEXT, text=TEXT, anchors=TEXTS, targets=TEXTS),
+)
+# A row for each topic and language.
+TOPIC_TREE = Table("topic_tree", columns(topic=TEXT, parent=TEXT, language=TEXT, name=TEXT))
+TOPIC_OVERRIDES = Table("topic_overrides", columns(topic=TEXT, entity=TEXT))
+THESAURUS = Table("thesaurus", columns(language=TEXT, word=TEXT, related=TEXT, relation=TEXT))
+RESOURCES = {t.name: t for t in (WIKI_PAGES, TOPIC_TREE, TOPIC_OVERRIDES, THESAURUS)}
+
 INPUTS = {t.name: t for t in (ARTICLE_VERSIONS, CLICKS, IMPRESSIONS, PUBLISHED, REJECTS, SOURCES)}
+INPUTS |= RESOURCES
 
 # Only articles that have a near-duplicate; the canonical one names itself.
 DUPLICATES = Table("duplicates", columns(article_id=TEXT, canonical_id=TEXT, jaccard=REAL))
@@ -139,6 +160,20 @@ TRIPLETS = Table(
     "triplets", columns(anchor_id=TEXT, positive_id=TEXT, negative_id=TEXT, draw=INTEGER)
 )
 ARTICLE_VECTORS = Table("article_vectors", columns(article_id=TEXT, vector=VECTOR))
+
+KNOWLEDGE_BASE = Database("knowledge_base")
+# One row for each article and entity, which is a Wikipedia title. Scores lie between 0 and 1.
+ENTITIES = Table("entities", columns(article_id=TEXT, entity=TEXT, mention=TEXT, score=REAL))
+RELEVANCE = Table("relevance", columns(article_id=TEXT, target=TEXT, relevance=REAL))
+# One predicted topic for each article, as a code and its name. Editors' labels stay in `articles`.
+TOPICS = Table("topics", columns(article_id=TEXT, topic=TEXT, name=TEXT, score=REAL, method=TEXT))
+VOTED_TOPICS = Table("voted_topics", TOPICS.schema)
+# One row for each article that belongs to a story. `score` is its closeness to the story's centre.
+STORIES = Table("stories", columns(article_id=TEXT, story_id=TEXT, score=REAL))
+ARTICLE_SUMMARIES = Table("article_summaries", columns(article_id=TEXT, summary=TEXT))
+# `polarity` lies between -1 and 1, and is the mean over so many `words`.
+SENTIMENT = Table("sentiment", columns(article_id=TEXT, polarity=REAL, words=INTEGER))
+SEARCH_INDEX = Database("search_index")
 
 # One row for each reader and article, however often it was clicked. `recency` is 1 for the
 # reader's latest.

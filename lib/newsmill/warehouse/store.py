@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,11 +14,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from newsmill.errors import InputError, NewsmillError
+from newsmill.warehouse.databases import Shards
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.forgotten import Forgotten
 from newsmill.warehouse.locks import WHOLE, Locks
 from newsmill.warehouse.records import Commit, Files, Manifest, Release, Run, Version
-from newsmill.warehouse.schemas import INPUTS, Arrays, Model, Table
+from newsmill.warehouse.schemas import INPUTS, RESOURCES, Arrays, Database, Model, Table
 from newsmill.warehouse.series import Series
 from newsmill.warehouse.summaries import Summaries
 
@@ -113,6 +115,15 @@ class Warehouse:
         self.root.write_arrays(path, arrays)
         return Files(paths=[path], rows=None)
 
+    def write_database(self, database: Database, staging: Folder, names: list[str]) -> Files:
+        """Take over staged SQLite files, as the shards in this order."""
+        folder = self.new_data(database.name)
+        paths = [f"{folder}/part-{number:05}.sqlite" for number in range(len(names))]
+        for name, path in zip(names, paths, strict=True):
+            with staging.open(name) as staged, self.root.writing(path) as file:
+                shutil.copyfileobj(staged, file)
+        return Files(paths=paths, rows=None)
+
     def discard(self, files: Files) -> None:
         """Remove data that no record names."""
         for folder in {path.rpartition("/")[0] for path in files.paths}:
@@ -156,7 +167,9 @@ class Warehouse:
         rows = last = 0
         for stored in self.history(commit):
             added = stored.tables.get(table)
-            if (
+            if added and table in RESOURCES:
+                paths, rows, last = added.paths, added.rows or 0, stored.number
+            elif (
                 added
                 and added.rows
                 and not (cutoff and added.earliest and added.earliest >= cutoff)
@@ -220,6 +233,9 @@ class Warehouse:
 
     def read_model(self, version: Version) -> Arrays:
         return self.root.read_arrays(version.paths[0])
+
+    def read_database(self, version: Version) -> Shards:
+        return Shards(self.root, tuple(version.paths))
 
     def _selected(self, version: Version, columns: list[str] | None) -> pa.Schema:
         schema = self.schema(version)

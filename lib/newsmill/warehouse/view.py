@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from newsmill.errors import InputError
+from newsmill.warehouse.databases import Shards
 from newsmill.warehouse.records import Release, Version
 from newsmill.warehouse.store import Warehouse
 
@@ -32,6 +33,19 @@ class View:
         return name in self._tables
 
     def version(self, name: str) -> Version:
+        version = self._any_version(name)
+        if version.rows is None:
+            path = f"{self.warehouse.root.address}/{version.paths[0]}"
+            kind, reader = (
+                ("model", "numpy.load") if path.endswith(".npz") else ("database", "SQLite")
+            )
+            raise InputError(f"{name} is a {kind}, not a table. {reader} reads it from {path}.")
+        return version
+
+    def database(self, name: str) -> Shards:
+        return self.warehouse.read_database(self._any_version(name))
+
+    def _any_version(self, name: str) -> Version:
         if name in self._off:
             raise InputError(f"This release has no {name}: {self._off[name]}.")
         if name not in self._tables:
@@ -39,11 +53,7 @@ class View:
             known = ", ".join(sorted(self._tables))
             cure = f"Did you mean {close[0]}?" if close else f"It has: {known}."
             raise InputError(f"{self.warehouse.root.address} has no table {name}. {cure}")
-        version = self.warehouse.version(name, self._tables[name])
-        if version.rows is None:
-            path = f"{self.warehouse.root.address}/{version.paths[0]}"
-            raise InputError(f"{name} is a model, not a table. numpy.load reads it from {path}.")
-        return version
+        return self.warehouse.version(name, self._tables[name])
 
     def read(
         self, name: str, columns: list[str] | None = None, where: pc.Expression | None = None

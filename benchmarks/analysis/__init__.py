@@ -1,0 +1,1 @@
+"""How well the analysis of articles does on public data, each beside a plain rival."""

@@ -1,0 +1,6 @@
+"""spark-submit jobs/voted_topics.py -w WAREHOUSE [--run ID]"""
+
+from newsmill.cli import submit
+
+if __name__ == "__main__":
+    submit.job("voted_topics")

@@ -1,0 +1,1 @@
+"""The jobs that analyse articles: entities, topics, stories, summaries, tone and search."""

@@ -1,0 +1,67 @@
+"""SQLite files in a warehouse. SQLite needs a local disk, so remote ones go through a copy."""
+
+import hashlib
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
+
+from newsmill.errors import NewsmillError
+from newsmill.warehouse.folder import Folder
+
+
+@dataclass(frozen=True)
+class Shards:
+    """The files of one version of a database. A task can take this along."""
+
+    root: Folder
+    paths: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def connect(self, shard: int = 0) -> sqlite3.Connection:
+        """Open a shard to read. Any thread may use the connection, but only one at a time."""
+        address = f"{self._on_disk(self.paths[shard]).as_uri()}?mode=ro&immutable=1"
+        return sqlite3.connect(address, uri=True, check_same_thread=False)
+
+    def _on_disk(self, path: str) -> Path:
+        if self.root.is_local:
+            return Path(self.root.address, path)
+        table, version, name = path.rsplit("/", 2)
+        copies = _own_folder() / hashlib.sha256(self.root.url(table).encode()).hexdigest()[:16]
+        if not (copy := copies / version / name).exists():
+            # Each refresh brings a version. Whoever has an older one open can go on reading it.
+            for older in sorted(copies.glob("*"), key=os.path.getmtime)[:-2]:
+                shutil.rmtree(older, ignore_errors=True)
+            with self.root.open(path) as source, Folder(str(copy.parent)).writing(name) as file:
+                shutil.copyfileobj(source, file)
+        return copy
+
+
+@contextmanager
+def writing(folder: Folder, name: str, start: Shards | None = None) -> Iterator[sqlite3.Connection]:
+    """Write one SQLite file, which begins empty or as a copy of the first shard of `start`."""
+    with TemporaryDirectory() as scratch:
+        path = Path(scratch, "database")
+        if start:
+            with start.root.open(start.paths[0]) as source, path.open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+        with closing(sqlite3.connect(path)) as connection:
+            connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+            yield connection
+            connection.commit()
+        with path.open("rb") as written, folder.writing(name) as file:
+            shutil.copyfileobj(written, file)
+
+
+def _own_folder() -> Path:
+    folder = Path(gettempdir(), f"newsmill-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.lstat().st_uid != os.getuid():
+        raise NewsmillError(f"{folder} belongs to another user. Remove it, or set TMPDIR.")
+    return folder
