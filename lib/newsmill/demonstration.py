@@ -1,14 +1,16 @@
-"""What `newsmill demo` runs on: a generated wire, kept in the warehouse, and synthetic desks."""
+"""What `newsmill demo` runs on: a generated wire and its resources, and synthetic desks."""
 
 import hashlib
 
 from pyspark.sql import SparkSession
 
 from newsmill.errors import InputError
-from newsmill.mill import Mill
+from newsmill.ingest.resources import Resource
+from newsmill.mill import Inputs, Mill
 from newsmill.pipeline.meter import Meter, spark_step
 from newsmill.pipeline.runner import Outcome, RunSettings, Watcher
 from newsmill.settings import Settings, Values
+from newsmill.synthetic import almanac
 from newsmill.synthetic.wire import WireSettings, generate
 from newsmill.warehouse.folder import Folder
 
@@ -20,9 +22,10 @@ SETTINGS: Values = {
 }
 
 
-def wire(mill: Mill, watcher: Watcher) -> str:
-    """Generate the wire unless it is there, and give its folder."""
-    recipe = f"{mill.settings[WireSettings].model_dump_json()} {mill.settings[RunSettings].seed}"
+def inputs(mill: Mill, watcher: Watcher) -> Inputs:
+    """Generate the files in the warehouse, the wire only if it is not there."""
+    size, seed = mill.settings[WireSettings], mill.settings[RunSettings].seed
+    recipe = f"{size.model_dump_json()} {seed}"
     folder = mill.warehouse.demo_wire(hashlib.sha256(recipe.encode()).hexdigest()[:8])
     if not folder.exists("_SUCCESS"):
         if mill.warehouse.commits.last_number():
@@ -31,7 +34,16 @@ def wire(mill: Mill, watcher: Watcher) -> str:
                 "invented ones must not join them. Give -w a new folder."
             )
         write_wire(mill.spark, folder, mill.settings, watcher)
-    return folder.address
+    resources = mill.warehouse.demo_resources
+    contents: dict[Resource, tuple[str, bytes]] = {
+        "wikipedia": ("encyclopedia.xml", almanac.encyclopedia(size.wire(seed))),
+        "topic-tree": ("topics.json", almanac.topic_tree()),
+        "thesaurus": ("thesaurus.jsonl", almanac.thesaurus()),
+    }
+    for name, content in contents.values():
+        resources.write(name, content)
+    paths = [(flag, (resources / name).address) for flag, (name, _) in contents.items()]
+    return [("articles", folder.address), *paths]
 
 
 def write_wire(spark: SparkSession, folder: Folder, settings: Settings, watcher: Watcher) -> None:

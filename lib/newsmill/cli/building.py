@@ -23,7 +23,7 @@ def demo(arguments: Namespace) -> None:
     settings, terminal = settings_of(arguments, demonstration.SETTINGS), Terminal()
     warehouse = Warehouse(warehouse_of(arguments), create=True)
     with watched(warehouse, settings, terminal) as mill:
-        pinned = mill.ingest([("articles", demonstration.wire(mill, terminal))])
+        pinned = mill.ingest(demonstration.inputs(mill, terminal))
         release = publisher.publish(mill, pinned, force=True)
     lookup = Lookup(warehouse, release)
     if reader := lookup.sample_reader():

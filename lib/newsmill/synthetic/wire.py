@@ -31,10 +31,13 @@ class WireSettings(Section):
     start: date = Field(date(2025, 3, 3), ge=date(1970, 1, 1), le=date(2150, 1, 1))
     """The first day, in UTC."""
 
+    def wire(self, seed: int) -> Wire:
+        return Wire(seed, self.articles, self.days, self.start)
+
 
 def generate(spark: SparkSession, folder: Folder, settings: WireSettings, seed: int) -> Counters:
     """Write a file for each version of each story, in a subfolder for each day."""
-    wire = Wire(seed, settings.articles, settings.days, settings.start)
+    wire = settings.wire(seed)
 
     def write(numbers: Iterable[int]) -> Iterator[Counter[str]]:
         yield write_stories(folder, wire, numbers)

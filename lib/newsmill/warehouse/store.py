@@ -48,6 +48,7 @@ class Warehouse:
         self.forgotten = Forgotten(self.root / "forgotten")
         self.logs = self.root / "logs"
         self.live = self.root / "live"
+        self.demo_resources = self.root / "demo/resources"
         self._commit, self._manifest = self.commits.get, self._read_manifest
 
     def _check_format(self, create: bool) -> None:

@@ -1,0 +1,57 @@
+import pickle
+import sqlite3
+import tempfile
+
+import pytest
+
+from newsmill.errors import InputError
+from newsmill.warehouse import databases
+from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.records import Version
+from newsmill.warehouse.schemas import SEARCH_INDEX
+from newsmill.warehouse.store import Warehouse
+from newsmill.warehouse.view import View
+
+
+@pytest.fixture
+def warehouse(tmp_path):
+    return Warehouse(tmp_path / "a ?strange #100% name", create=True)
+
+
+def add(warehouse, word, start=None):
+    staging = warehouse.staging("test", word)
+    with databases.writing(staging, "file", start) as connection:
+        connection.execute("CREATE TABLE IF NOT EXISTS words (word)")
+        connection.execute("INSERT INTO words VALUES (?)", [word])
+    files = warehouse.write_database(SEARCH_INDEX, staging, ["file"])
+    return warehouse.read_database(Version(table=SEARCH_INDEX.name, id="", **dict(files)))
+
+
+def words(connection):
+    return "".join(word for (word,) in connection.execute("SELECT word FROM words"))
+
+
+def test_a_version_builds_on_a_copy_and_never_changes(warehouse):
+    first = add(warehouse, "a")
+    second = pickle.loads(pickle.dumps(add(warehouse, "b", first)))
+    assert (words(first.connect()), words(second.connect())) == ("a", "ab")
+    with pytest.raises(sqlite3.OperationalError, match="readonly"):
+        first.connect().execute("DELETE FROM words")
+
+
+def test_copies_of_remote_versions_do_not_pile_up(warehouse, tmp_path, monkeypatch):
+    versions = [add(warehouse, word) for word in "abcdef"]
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(Folder, "is_local", False)
+    connections = [version.connect() for version in versions]
+    assert len(list(tmp_path.glob("newsmill-*/*/*/*.sqlite"))) == 3
+    assert "".join(map(words, [*connections, versions[0].connect()])) == "abcdefa"
+
+
+def test_export_says_that_a_database_is_no_table(warehouse, monkeypatch):
+    paths = list(add(warehouse, "a").paths)
+    version = Version(table=SEARCH_INDEX.name, id="search_index/1", paths=paths, rows=None)
+    warehouse.mark_latest(version)
+    monkeypatch.setattr(warehouse, "version", lambda *_: version)
+    with pytest.raises(InputError, match="is a database, not a table"):
+        View(warehouse, None).read(SEARCH_INDEX.name)
