@@ -1,0 +1,71 @@
+"""A bzip2 file, read from any place. Its blocks are independent, but begin at any bit."""
+
+import bz2
+from collections.abc import Iterator
+from typing import BinaryIO
+
+BLOCK_MARK = 0x314159265359
+END_MARK = 0x177245385090
+MARK_BITS = 48
+CHECKSUM_BITS = 32
+READ_BYTES = 1 << 20
+# A block holds 900 kB, and packing adds little to that at the worst.
+MAX_BLOCK_BYTES = 2 << 20
+# What follows a stream's last block: its end, any empty streams, and the next one's header.
+TAIL_BYTES = 1024
+
+
+def blocks(file: BinaryIO, start: int) -> Iterator[tuple[int, bytes]]:
+    """Unpack each block that begins in byte `start` or later, and give that byte with it.
+
+    Damage raises OSError or ValueError.
+    """
+    file.seek(start)
+    data = b""
+    while more := file.read(READ_BYTES):
+        data += more
+        first, *others = _block_starts(data) or [8 * max(len(data) - 16, 0)]
+        for following in others:
+            yield start + first // 8, _unpack(data, first, following)
+            first = following
+        start, data = start + first // 8, data[first // 8 :]
+        if len(data) > MAX_BLOCK_BYTES:
+            raise ValueError("a block has no end")
+    for first in _block_starts(data):
+        yield start + first // 8, _unpack(data, first, 8 * len(data))
+
+
+def _block_starts(data: bytes) -> list[int]:
+    # Five zero bits follow a real block's checksum, which makes a match by chance rarer still.
+    after = MARK_BITS + CHECKSUM_BITS
+    return [bit for bit in _marks(data, BLOCK_MARK) if _bits(data, bit + after, 5) == 0]
+
+
+def _marks(data: bytes, mark: int) -> list[int]:
+    found = []
+    for shift in range(8):
+        whole_bytes = (mark << (8 - shift)).to_bytes(7)[1:6]
+        place = 0
+        while (place := data.find(whole_bytes, place + 1)) > 0:
+            if _bits(data, bit := 8 * (place - 1) + shift, MARK_BITS) == mark:
+                found.append(bit)
+    return sorted(found)
+
+
+def _bits(data: bytes, start: int, count: int) -> int:
+    """Give so many bits as a number, or -1 if the data ends before them."""
+    end = start + count
+    if end > 8 * len(data):
+        return -1
+    return int.from_bytes(data[start // 8 : (end + 7) // 8]) >> (-end % 8) & ((1 << count) - 1)
+
+
+def _unpack(data: bytes, start: int, end: int) -> bytes:
+    """Make a stream of one block, whose checksum is then the stream's too."""
+    tail = max(start // 8, end // 8 - TAIL_BYTES)
+    if ends := _marks(data[tail : (end + 7) // 8], END_MARK):
+        end = 8 * tail + ends[0]
+    checksum = _bits(data, start + MARK_BITS, CHECKSUM_BITS)
+    stream = (_bits(data, start, end - start) << MARK_BITS | END_MARK) << CHECKSUM_BITS | checksum
+    size = end - start + MARK_BITS + CHECKSUM_BITS
+    return bz2.decompress(b"BZh9" + (stream << (-size % 8)).to_bytes((size + 7) // 8))
