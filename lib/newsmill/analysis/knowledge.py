@@ -25,16 +25,17 @@ PAGE_ID = np.dtype("<i8")
 # Of an entity with more in-links, about so many are kept: those from the pages with the lowest
 # ids. The ids are hashes, so that is a fair sample, and one that all entities share.
 MAX_IN_LINKS = 20_000
-CACHED_ENTITIES = 4096
+CACHED_ENTITIES = 2048
+CACHED_ANCHORS = 8192
 
 
 @dataclass(frozen=True)
 class Anchor:
-    """What Wikipedia does with a phrase. Counts are of pages, and by the phrase's shape."""
+    """What Wikipedia does with a phrase. It counts pages: `uses` and `links` by shape."""
 
     uses: dict[int, int]
     links: dict[int, int]
-    senses: dict[str, dict[int, int]]
+    senses: dict[str, int]
     """The links to each entity. An entity's own title, or a redirect's, counts as one."""
 
 
@@ -85,7 +86,7 @@ class KnowledgeBase:
         }
 
     def relatedness(self, left: Sequence[str], right: Sequence[str]) -> np.ndarray:
-        """Give Milne and Witten's measure for each pair, from 0 to 1. It is 1 for the same title."""
+        """Give Milne and Witten's measure for each pair, from 0 to 1, and 1 for the same title."""
         numbers = {title: n for n, title in enumerate(dict.fromkeys([*left, *right]))}
         if not len(left) or not len(right):
             return np.zeros((len(left), len(right)))
@@ -128,15 +129,12 @@ def opened(shards: Shards) -> KnowledgeBase:
     return KnowledgeBase(shards)
 
 
-@lru_cache(maxsize=1 << 15)
+@lru_cache(CACHED_ANCHORS)
 def _anchor(text: str) -> Anchor:
     facts = json.loads(text)
-    senses: dict[str, dict[int, int]] = defaultdict(dict)
-    for sense in facts["senses"]:
-        senses[sense["entity"]][sense["shape"]] = sense["links"]
     counts = facts.get("counts", [])
     uses, links = ({row["shape"]: row[name] for row in counts} for name in ("uses", "links"))
-    return Anchor(uses, links, dict(senses))
+    return Anchor(uses, links, {sense["entity"]: sense["links"] for sense in facts["senses"]})
 
 
 def _incidence(lists: list[np.ndarray]) -> sparse.csr_array:

@@ -1,6 +1,5 @@
 """The knowledge base's anchors: what each phrase links to, and how often it is a link at all."""
 
-import re
 from collections import Counter
 from typing import Any
 
@@ -14,21 +13,22 @@ from newsmill.pipeline.frames import collect, map_batches
 from newsmill.pipeline.job import Context
 from newsmill.warehouse.schemas import INTEGER, LONG, TEXT, columns
 
-NAMES = columns(key=LONG, shape=INTEGER, entity=TEXT, page=LONG)
+NAMES = columns(key=LONG, entity=TEXT, page=LONG)
 COUNTS = columns(key=LONG, shape=INTEGER, uses=LONG, links=LONG)
-KEPT_SENSES = 32
+KEPT_SENSES = 16
 # 64 MB, which lets about one phrase in a hundred through in vain at 30 million anchors.
 MAX_FILTER_WORDS = 1 << 23
 # Each of these places in a key picks one bit of its word in the filter.
 FILTER_SHIFTS = (40, 46, 52)
-QUALIFIER = re.compile(r" \([^()]*\)$")
+QUALIFIER = r" \([^()]*\)$"
 
 
 def anchors(
     articles: DataFrame, links: DataFrame, titles: DataFrame, at_most: int, context: Context
 ) -> DataFrame:
     """Give each anchor's `key` and `facts`. There are about `at_most` anchors, or fewer."""
-    as_links = titles.select(F.lit(-1).alias("page"), F.col("title").alias("anchor"), "entity")
+    name = F.regexp_replace("title", QUALIFIER, "").alias("anchor")
+    as_links = titles.select(F.lit(-1).alias("page"), name, "entity")
     senses = context.cache(_senses(links.unionByName(as_links)))
     shared = context.broadcast(_filter(senses, min(at_most, MAX_FILTER_WORDS)))
 
@@ -60,20 +60,20 @@ def anchors(
 def _senses(links: DataFrame) -> DataFrame:
     def name(batch: pa.RecordBatch) -> dict[str, Any]:
         rows = [
-            {"key": found[0], "shape": found[1], **link}
+            {"key": found[0], **link}
             for link in batch.to_pylist()
-            if (found := phrase(QUALIFIER.sub("", link["anchor"])))
+            if (found := phrase(link["anchor"]))
         ]
         return {column: [row[column] for row in rows] for column in NAMES.names}
 
-    commonest = Window.partitionBy("key").orderBy(F.desc("links"), "entity", "shape")
+    commonest = Window.partitionBy("key").orderBy(F.desc("links"), "entity")
     named = map_batches(links, name, NAMES).repartition("key")
-    counted = named.groupBy("key", "entity", "shape").agg(F.count_distinct("page").alias("links"))
+    counted = named.groupBy("key", "entity").agg(F.count_distinct("page").alias("links"))
     return (
         counted.withColumn("place", F.row_number().over(commonest))
         .where(F.col("place") <= KEPT_SENSES)
         .groupBy("key")
-        .agg(F.sort_array(F.collect_list(F.struct("entity", "shape", "links"))).alias("senses"))
+        .agg(F.sort_array(F.collect_list(F.struct("entity", "links"))).alias("senses"))
     )
 
 
