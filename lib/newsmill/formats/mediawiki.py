@@ -4,11 +4,12 @@ import gzip
 import math
 import re
 import zlib
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, islice
 from typing import Any, Literal
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser, fromstring
 
@@ -21,6 +22,8 @@ from newsmill.formats.wikitext import CANONICAL_NAMESPACES, Wiki, prose
 from newsmill.text import languages
 
 Packing = Literal["plain", "gzip", "bzip2"]
+Share = tuple[bool | None, bytes]
+"""Whether a chunk is a piece's own, and the chunk. None says that no later one is either."""
 
 CHUNK_BYTES = 1 << 20
 MAX_HEADER_BYTES = 1 << 20
@@ -144,8 +147,7 @@ def _chunks(source: Source, packing: Packing, start: int) -> Iterator[tuple[int,
             start += len(chunk)
 
 
-def _shares(piece: Piece) -> Iterator[tuple[bool | None, bytes]]:
-    """Give chunks, and whether each is the piece's own. None says that no later one is."""
+def _shares(piece: Piece) -> Iterator[Share]:
     source, packing = piece.dump.source, piece.dump.packing
     if packing == "gzip":
         for number, (_, chunk) in enumerate(_chunks(source, packing, 0)):
@@ -160,18 +162,24 @@ def _shares(piece: Piece) -> Iterator[tuple[bool | None, bytes]]:
             yield place < end or None, chunk
 
 
+def _with_sequel(shares: Iterable[Share]) -> Iterator[tuple[bool | None, bytes, bytes]]:
+    """Add to each chunk the few bytes after it, in which a tag that it begins may end."""
+    waiting: deque[Share] = deque()
+    reach = len(PAGE) - 1
+    for share in chain(shares, [(None, b" " * reach)]):
+        waiting.append(share)
+        while len(sequel := b"".join(c[:reach] for _, c in islice(waiting, 1, None))) >= reach:
+            yield *waiting.popleft(), sequel[:reach]
+
+
 def _own_bytes(piece: Piece) -> Iterator[bytes]:
     """Give the piece's pages as a document. A page is in the piece in which its tag begins."""
     yield ROOT
     is_inside = False
-    for (is_own, chunk), (_, following) in pairwise(chain(_shares(piece), [(None, b"")])):
-        if is_inside != bool(is_own):
-            turn = (chunk + following[: len(PAGE) - 1]).find(PAGE)
-            if turn >= 0:
-                yield chunk[:turn] if is_inside else chunk[turn:]
-                is_inside = not is_inside
-            elif is_inside:
-                yield chunk
+    for is_own, chunk, sequel in _with_sequel(_shares(piece)):
+        if is_inside != bool(is_own) and (turn := (chunk + sequel).find(PAGE)) >= 0:
+            yield chunk[:turn] if is_inside else chunk[turn:]
+            is_inside = not is_inside
         elif is_inside:
             yield chunk
         if is_own is None and not is_inside:
