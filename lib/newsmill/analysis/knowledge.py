@@ -24,7 +24,8 @@ SCHEMA = """
 PAGE_ID = np.dtype("<i8")
 # Of an entity with more in-links, about so many are kept: those from the pages with the lowest
 # ids. The ids are hashes, so that is a fair sample, and one that all entities share.
-MAX_IN_LINKS = 20_000
+MAX_IN_LINKS = 10_000
+ROW_BITS = 20
 CACHED_ENTITIES = 2048
 CACHED_ANCHORS = 8192
 
@@ -138,7 +139,10 @@ def _anchor(text: str) -> Anchor:
 
 
 def _incidence(lists: list[np.ndarray]) -> sparse.csr_array:
-    pages, columns = np.unique(np.concatenate(lists), return_inverse=True)
-    offsets = np.cumsum([0, *map(len, lists)])
-    ones = np.ones(len(columns), np.int32)
-    return sparse.csr_array((ones, columns, offsets), (len(lists), max(len(pages), 1)))
+    """Give a row for each list, and a column for each page."""
+    # With the row in an id's last bits a plain sort will do, which is far quicker than `unique`.
+    mask = (1 << ROW_BITS) - 1
+    entries = np.sort(np.concatenate([pages & ~mask | row for row, pages in enumerate(lists)]))
+    columns = np.cumsum(np.diff(entries >> ROW_BITS, prepend=-1) > 0)
+    ones, shape = np.ones(len(entries), np.int32), (len(lists), columns.max(initial=0) + 1)
+    return sparse.csr_array((ones, (entries & mask, columns)), shape)
