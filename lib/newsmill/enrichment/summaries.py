@@ -1,12 +1,27 @@
+"""Each article's most central sentences."""
+
+from typing import Any
+
+import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from newsmill.pipeline.job import NothingToDo, job
-from newsmill.warehouse.schemas import (
-    ARTICLE_SUMMARIES,
-)
+from newsmill.analysis.textrank import Summariser, SummarySettings
+from newsmill.pipeline.frames import map_batches
+from newsmill.pipeline.job import job
+from newsmill.text.words import VocabularySettings
+from newsmill.warehouse.schemas import ARTICLE_SUMMARIES
 
 
-@job(ARTICLE_SUMMARIES)
-def article_summaries(articles: DataFrame) -> None:
-    """Placeholder."""
-    raise NothingToDo("not written yet")
+@job(ARTICLE_SUMMARIES, per_article=True)
+def article_summaries(
+    articles: DataFrame, settings: SummarySettings, words: VocabularySettings
+) -> DataFrame:
+    """Summarise each article by the sentences that TextRank puts first."""
+
+    def summarise(batch: pa.RecordBatch) -> dict[str, Any]:
+        summariser = Summariser(settings, words.default_language)
+        summaries = [summariser.summary(article) for article in batch.to_pylist()]
+        return {"article_id": batch["article_id"], "summary": summaries}
+
+    texts = articles.select("article_id", "language", "description", "body")
+    return map_batches(texts, summarise, ARTICLE_SUMMARIES.schema).dropna(subset="summary")
