@@ -17,7 +17,7 @@ ENGLISH = synonyms("good fine", "fine numb", "bad poor", "poor grim")
 def test_polarity_on_a_path_is_that_of_the_walk_solved_by_hand():
     links = synonyms("good fair", "fair plain", "plain poor", "poor bad")
     scores = polarities(links, "en", LexiconSettings(min_polarity=1e-4))
-    # Nearness to "good", from the far end: n(bad) = d n(poor), and n(x) is d times its neighbours' mean.
+    # Nearness to "good" is the discounted mean of the neighbours. Solve from the far end.
     poor = 1
     plain = 2 * poor / DISCOUNT - DISCOUNT * poor
     fair = 2 * plain / DISCOUNT - poor
@@ -39,6 +39,12 @@ def test_forms_are_scored_but_not_homographs_names_or_stop_words():
     scores = polarities(ENGLISH + extra + synonyms("good Swiss", "good very"), "en", SETTINGS)
     assert (scores["better"], scores["grimmest"]) == (1, scores["grim"])
     assert not {"number", "Swiss", "swiss", "very"} & set(scores)
+
+
+def test_words_for_people_and_those_that_the_settings_name_are_neutral_in_every_form():
+    links = ENGLISH + synonyms("bad black")
+    scores = polarities(links, "en", LexiconSettings(neutral=["Grim"]))
+    assert not {"black", "blacker", "grim", "grimmer"} & set(scores)
 
 
 def test_a_language_needs_both_poles():

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from newsmill.analysis import inflection
 from newsmill.analysis.languages import Language, stop_words
+from newsmill.analysis.neutral_words import neutral_words
 from newsmill.formats.wordnet import Link
 from newsmill.settings import Section
 
@@ -33,21 +34,6 @@ POLES = {
         ("bad", "terrible", "unpleasant", "unsuccessful", "harmful", "sad", "dishonest"),
     ),
 }
-# Prepositions, particles and words that count or point, which the stop lists lack.
-FUNCTION_WORDS = {
-    "de": (
-        "ab all allein außer außerhalb bereits binnen dabei dadurch daher dank darüber eben"
-        " eigentlich entsprechend etwa freilich ganz gar genau genug gerade halt innerhalb laut"
-        " lediglich mag mal minus möglicherweise nahe nämlich natürlich offenbar per plus praktisch"
-        " quasi rund samt schon seit sogar tatsächlich trotz übrigens vermutlich vielleicht wegen"
-        " wirklich wohl womöglich ziemlich zufolge"
-    ),
-    "en": (
-        "actual another certain due either entire even every first former just last latest latter"
-        " like many minus much near next past plus second several still third total various well"
-        " whole worth"
-    ),
-}
 
 
 class LexiconSettings(Section):
@@ -60,6 +46,8 @@ class LexiconSettings(Section):
     A language that is not named keeps its default, and one without poles is not scored."""
     min_polarity: float = Field(0.4, gt=0, le=1)
     """A word that is nearer to 0 than this counts as neutral, and is left out."""
+    neutral: tuple[str, ...] = ()
+    """Adjectives that are never scored, in any of their forms, such as `["sterling"]`."""
 
     @field_validator("poles")
     @classmethod
@@ -80,12 +68,13 @@ def polarities(links: Iterable[Link], language: str, settings: LexiconSettings) 
         if word == word.lower() and (related or "") == (related or "").lower():
             pairs[relation].append((word, related or ""))
     adjectives = _leanings(pairs["synonym"], pairs["antonym"], settings.poles[language])
+    neutral = neutral_words(language).union(map(str.lower, settings.neutral))
+    adjectives = {word: leaning for word, leaning in adjectives.items() if word not in neutral}
     inflected = [(word, form) for word in adjectives for form in inflection.forms(word, language)]
     # A form that two adjectives share goes to the longer, unless the thesaurus says whose it is.
     claims = sorted(inflected, key=lambda pair: (len(pair[0]), pair)) + sorted(pairs["form"])
     scores = {form: adjectives[word] for word, form in claims if word in adjectives} | adjectives
-    others = {word for word, _ in pairs["homograph"]} | stop_words(language)
-    others.update(FUNCTION_WORDS.get(language, "").split())
+    others = {word for word, _ in pairs["homograph"]} | stop_words(language) | neutral
     return {
         word: polarity
         for word, polarity in sorted(scores.items())

@@ -86,7 +86,7 @@ def _goes_on(before: str, after: str, language: str) -> bool:
     before, word = before.rstrip(), _WORD.search(after)
     if not before or not word:
         return True
-    if word[0].lower() in stop_words(language):
+    if word[0].istitle() and word[0].lower() in stop_words(language):
         return False
     if language == "de" and (ordinal := _ORDINAL.search(before)):
         # After a noun, as in "Platz 3.", the number is a cardinal.

@@ -1,4 +1,4 @@
-"""The adjectives of Wiktionary, in any language, as wiktextract writes it: an entry on each line."""
+"""The adjectives of Wiktionary, in any language, as wiktextract writes it: an entry to a line."""
 
 import json
 from collections.abc import Iterator
