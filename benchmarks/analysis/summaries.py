@@ -40,7 +40,7 @@ def measure(path: Path) -> list[str]:
 
 
 def main(data: Path) -> None:
-    print("| Corpus | Articles | Summarised | Compared | Same ranking | Largest gap | A second |")
+    print("| Corpus | Articles | Summarised | Compared | Same ranking | Largest gap | Per second |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name, folder in (("Reuters-21578", "reuters"), ("10kGNAD", "gnad")):
         print(f"| {name} | {' | '.join(measure(data / folder / 'articles.jsonl.gz'))} |")
