@@ -1,6 +1,6 @@
 """For each labelled article, others with the most and the least similar labels."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import pyarrow as pa
 from pydantic import Field
@@ -15,7 +15,13 @@ from newsmill.pipeline.frames import collect, map_batches
 from newsmill.pipeline.job import Context, NothingToDo, job
 from newsmill.pipeline.window import WindowSettings, newest_articles
 from newsmill.settings import Section
+from newsmill.warehouse.records import Counters
 from newsmill.warehouse.schemas import TRIPLETS
+
+# The editors' labels are used if they give this share of the anchors that the vote would.
+ENOUGH_LABELS = 0.1
+# A voted topic serves as a label only if it won more than this share of its article's votes.
+MAJORITY = 0.5
 
 
 class TripletSettings(Section):
@@ -33,6 +39,12 @@ class TripletSettings(Section):
     """Which of equally similar articles is taken. Lange's "first" compares all pairs."""
 
 
+class _Drawn(NamedTuple):
+    rows: DataFrame | None
+    anchors: int
+    counters: Counters
+
+
 @job(TRIPLETS, when=trains_vectors)
 def triplets(
     articles: DataFrame,
@@ -41,12 +53,31 @@ def triplets(
     settings: TripletSettings,
     window: WindowSettings,
     context: Context,
+    voted_topics: DataFrame | None = None,
 ) -> DataFrame:
     """Draw for each labelled article others with the most and the least similar labels."""
     articles = newest_articles(articles, window)
-    labelled = collect(_labelled(articles, article_words, duplicates, settings.label_fields))
-    if not labelled.num_rows:
+    own = articles.select("article_id", labels(settings.label_fields).alias("labels"))
+    labelled = collect(_labelled(own, article_words, duplicates))
+    drawn = _draw(labelled, settings, context)
+    if voted_topics is not None:
+        voted = collect(_labelled(_as_labels(voted_topics, articles), article_words, duplicates))
+        if drawn.anchors < ENOUGH_LABELS * voted.num_rows:
+            by_vote = _draw(voted, settings, context)
+            if by_vote.anchors > drawn.anchors:
+                context.notes.append("Too few articles have labels, so voted topics stand in.")
+                drawn = by_vote
+    context.counters |= drawn.counters
+    if drawn.rows is None:
         raise NothingToDo(f"no article with words has {' or '.join(settings.label_fields)}")
+    if not drawn.anchors:
+        raise NothingToDo("the labels make no article more like one than like another")
+    return drawn.rows
+
+
+def _draw(labelled: pa.Table, settings: TripletSettings, context: Context) -> _Drawn:
+    if not labelled.num_rows:
+        return _Drawn(None, 0, {})
     is_lange = settings.ties == "first"
     sampler = FirstMatch(labelled) if is_lange else TripletSampler(labelled, context.seed)
     shared = context.broadcast(sampler)
@@ -60,20 +91,21 @@ def triplets(
     blocks = context.spark.range(sampler.blocks, numPartitions=tasks)
     drawn = context.cache(map_batches(blocks, draw, TRIPLETS.schema))
     anchors = drawn.count() // settings.draws
+    counters: Counters = {}
     if isinstance(sampler, TripletSampler):
-        context.counters["label sets"] = len(sampler.sets)
-    context.counters["anchors"] = anchors
-    context.counters["labelled articles without a triplet"] = labelled.num_rows - anchors
-    if not anchors:
-        raise NothingToDo("the labels make no article more like one than like another")
-    return drawn
+        counters["label sets"] = len(sampler.sets)
+    counters["anchors"] = anchors
+    counters["labelled articles without a triplet"] = labelled.num_rows - anchors
+    return _Drawn(drawn, anchors, counters)
+
+
+def _as_labels(voted_topics: DataFrame, articles: DataFrame) -> DataFrame:
+    clear = voted_topics.where(F.col("score") > MAJORITY).join(articles, "article_id", "left_semi")
+    return clear.select("article_id", F.array("topic").alias("labels"))
 
 
 def _labelled(
-    articles: DataFrame,
-    article_words: DataFrame,
-    duplicates: DataFrame | None,
-    fields: LabelFields,
+    articles: DataFrame, article_words: DataFrame, duplicates: DataFrame | None
 ) -> DataFrame:
     with_words = article_words.where(F.size("words") > 0)
     story = F.col("article_id")
@@ -82,6 +114,6 @@ def _labelled(
         story = F.coalesce("canonical_id", "article_id")
     return (
         articles.join(with_words, "article_id", "left_semi")
-        .select("article_id", labels(fields).alias("labels"), story.alias("story"))
+        .select("article_id", "labels", story.alias("story"))
         .where(F.size("labels") > 0)
     )
