@@ -11,7 +11,7 @@ from newsmill.errors import InputError
 from newsmill.pipeline.job import NothingToDo
 from newsmill.pipeline.window import WindowSettings
 from newsmill.settings import Settings
-from newsmill.warehouse.schemas import ARTICLE_WORDS, ARTICLES, DUPLICATES
+from newsmill.warehouse.schemas import ARTICLE_WORDS, ARTICLES, DUPLICATES, VOTED_TOPICS
 
 
 def draw(labels, stories=None, draws=4, seed=1):
@@ -124,6 +124,20 @@ def test_the_job_is_off_without_useful_labels(frame, context, labels, reason):
     words = frame(ARTICLE_WORDS, [{"article_id": name, "words": [0]} for name in "ab"])
     with pytest.raises(NothingToDo, match=reason):
         triplets(articles, words, None, TripletSettings(), WindowSettings(), context)
+
+
+@pytest.mark.parametrize(("labelled", "anchors"), [(0, 30), (3, 30), (6, 6)])
+def test_clear_votes_stand_in_only_where_labels_are_few(frame, context, labelled, anchors):
+    ids = [{"article_id": str(n)} for n in range(31)]
+    articles = [row | {"categories": [f"c{n % 2}"] * (n < labelled)} for n, row in enumerate(ids)]
+    votes = [row | {"topic": f"t{n % 3}", "score": float(n < 30)} for n, row in enumerate(ids)]
+    tables = frame(ARTICLES, articles), frame(ARTICLE_WORDS, [row | {"words": [0]} for row in ids])
+    settings = TripletSettings(draws=1), WindowSettings()
+    rows = triplets(*tables, None, *settings, context, frame(VOTED_TOPICS, votes)).collect()
+    kinds = 3 if anchors > labelled else 2
+    assert len(rows) == context.counters["anchors"] == anchors
+    assert all(int(a) % kinds == int(p) % kinds != int(n) % kinds for a, p, n, _ in rows)
+    assert bool(context.notes) == (anchors > labelled)
 
 
 def test_an_unknown_label_field_is_refused_with_the_choices():
