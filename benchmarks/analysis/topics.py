@@ -44,6 +44,18 @@ SECTIONS = {
     "Wirtschaft": {"04"},
     "Wissenschaft": {"13"},
 }
+# Model-labelled: what editors might write in a few minutes, by the same two digits.
+OVERRIDES = {
+    "01": ["Film", "Music", "Museum", "Academy Awards", "Television"],
+    "02": ["Murder", "Arrest", "Life imprisonment", "Mass shooting", "Mass stabbing"],
+    "03": ["Traffic collision", "Bus", "Explosion", "Capsizing", "Flash flood"],
+    "04": ["Company", "Mergers and acquisitions", "Stock market", "Bank", "United States dollar"],
+    "07": ["World Health Organization", "Vaccine", "Measles", "Cholera", "Outbreak"],
+    "11": ["Election", "Prime minister", "Political party", "Parliament", "European Union"],
+    "13": ["NASA", "Satellite", "Artificial intelligence", "SpaceX", "Species"],
+    "15": ["Association football", "Olympic Games", "FIFA", "Formula One", "Overtime (sports)"],
+    "16": ["Airstrike", "Drone warfare", "Ceasefire", "Missile", "Improvised explosive device"],
+}
 
 
 def read_events(data: Path) -> pd.DataFrame:
@@ -73,6 +85,12 @@ def resources(data: Path, folder: Path) -> Inputs:
     return [("wikipedia", str(dump)), ("topic-tree", str(data / "iptc/mediatopics-2019.json"))]
 
 
+def overrides(folder: Path) -> Inputs:
+    rows = [(f"medtop:{code}000000", title) for code, own in OVERRIDES.items() for title in own]
+    pd.DataFrame(rows, columns=["topic", "entity"]).to_csv(folder / "overrides.csv", index=False)
+    return [("topic-overrides", str(folder / "overrides.csv"))]
+
+
 def staged(articles: pd.DataFrame, folder: Path) -> Inputs:
     """Write the articles. No job sees the section of one that is held out."""
     labels = [[] if row.held_out else [row.section] for row in articles.itertuples()]
@@ -95,6 +113,8 @@ def compare(articles: pd.DataFrame, data: Path, folder: Path) -> None:
         own.build("topics", [*staged(articles, folder), *resources(data, folder)])
         classified, voted = (predicted(own, table, news) for table in ("topics", "voted_topics"))
         print(own.outcomes["topic_entities"].counters["summary"])
+        own.build("voted_topics", overrides(folder))
+        overridden = predicted(own, "voted_topics", news)
     rival = make_pipeline(TfidfVectorizer(sublinear_tf=True), LogisticRegression(max_iter=300))
     search = GridSearchCV(rival, {"logisticregression__C": [10, 100, 1000]}, cv=3)
     search.fit(known["body"], known["section"])
@@ -103,13 +123,14 @@ def compare(articles: pd.DataFrame, data: Path, folder: Path) -> None:
         "TF-IDF with logistic regression": pd.Series(search.predict(news["body"]), news.index),
         "classifier (the default)": classified,
         "vote": voted,
+        "vote, with overrides": overridden,
     }
     print(f"{len(known):,} labelled, {len(news):,} held out\n")
     print("| Method | Answered | Right section | Right IPTC topic |\n|---|---|---|---|")
     for method, answers in results.items():
         topics = [SECTIONS.get(answer, {answer[7:9]}) for answer in answers]
         shares = [bool(a & SECTIONS[b]) for a, b in zip(topics, news["section"], strict=True)]
-        section = "" if method == "vote" else f"{(answers == news['section']).mean():.1%}"
+        section = "" if method.startswith("vote") else f"{(answers == news['section']).mean():.1%}"
         print(f"| {method} | {(answers != '').mean():.1%} | {section} | {np.mean(shares):.1%} |")
 
 
