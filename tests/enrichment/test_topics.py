@@ -118,6 +118,7 @@ def test_an_entity_votes_once_for_its_nearest_topic_and_is_looked_up_once(mapped
 
 def test_the_vote_is_off_where_no_topic_has_an_entity(mapped, context):
     nothing = mapped([(topic, None) for topic in ("m:law", "chess", "soccer")])
+    assert Voter(nothing, Knowledge()).vote([{"Law": 1}]) == [None]
     with pytest.raises(NothingToDo, match="--topic-overrides"):
         voting.voted_topics(None, nothing, None, context)
 

@@ -11,6 +11,8 @@ import pyarrow as pa
 from newsmill.analysis.knowledge import KnowledgeBase
 from newsmill.analysis.topic_tree import Prediction, TopicTree
 
+# A vote counts as its relatedness to this power. A country is a little related to every topic,
+# and most articles name one.
 SHARPNESS = 4
 CACHED_ENTITIES = 200_000
 ENTITIES_AT_ONCE = 1000
@@ -74,6 +76,8 @@ class Voter:
 
     def vote(self, articles: Sequence[Mapping[str, float]]) -> list[Prediction | None]:
         """Take each article's entities with their scores. None means that none of them voted."""
+        if not self._entities:
+            return [None] * len(articles)
         if len(self._ballots) > CACHED_ENTITIES:
             self._ballots.clear()
         self._fill_ballots({entity for own in articles for entity in own} - self._ballots.keys())
