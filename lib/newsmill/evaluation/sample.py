@@ -16,7 +16,7 @@ from newsmill.evaluation.log import (
 )
 from newsmill.pipeline.frames import or_empty, with_missing
 from newsmill.pipeline.job import Context, NothingToDo, job
-from newsmill.ranking.candidates import is_public
+from newsmill.pipeline.window import is_public
 from newsmill.ranking.gathering import topics
 from newsmill.settings import Section
 from newsmill.synthetic.desks import DeskSettings

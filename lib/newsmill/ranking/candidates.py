@@ -1,6 +1,5 @@
 """The articles that may be listed."""
 
-from datetime import datetime
 from typing import ClassVar
 
 import pyarrow as pa
@@ -11,6 +10,7 @@ from pyspark.sql import functions as F
 from newsmill.inference.decay import TO_HOURLY
 from newsmill.pipeline.frames import collect, or_empty
 from newsmill.pipeline.job import Context, NothingToDo, job
+from newsmill.pipeline.window import is_public
 from newsmill.ranking.blocked import available_at
 from newsmill.settings import Section
 from newsmill.warehouse.schemas import (
@@ -35,13 +35,6 @@ class CandidateSettings(Section):
     """How many of the most read articles."""
     newest: int = Field(500, ge=1, le=10_000)
     """How many of the newest articles, read or not."""
-
-
-def is_public(now: datetime) -> Column:
-    """Hold for rows of `articles` that are usable, published and free of embargo."""
-    embargo_over = F.coalesce(F.col("embargoed_until") <= F.lit(now), F.lit(True))
-    published = F.coalesce(F.col("published_at") < F.lit(now), F.lit(True))
-    return (F.col("status") == "usable") & embargo_over & published
 
 
 def clicks_per_hour() -> Column:

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from newsmill.pipeline.frames import collect, with_missing
 from newsmill.pipeline.job import Context, job
-from newsmill.ranking.candidates import is_public
+from newsmill.pipeline.window import is_public
 from newsmill.ranking.readers import RECENT_READS
 from newsmill.ranking.snapshot import HEADLINE_LENGTH, TOPIC_FIELDS, fresh_hours
 from newsmill.ranking.stored_snapshot import SITE, SNAPSHOT
