@@ -1,0 +1,179 @@
+"""Which story a text belongs to. The jobs and the server both ask `StoryFinder`."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+
+from newsmill.settings import Section
+from newsmill.warehouse.schemas import Arrays, Model
+
+STORY_CENTRES = Model("story_centres")
+BEST_ENTITIES = 10
+# The mean of a few vectors is mostly what they are about, so it is shrunk as if by so many zeros.
+MEAN_PRIOR = 20
+
+# A row for each article or centre: sparse over entities, dense over vectors.
+Points: TypeAlias = sparse.csr_array | np.ndarray
+Scores: TypeAlias = Mapping[str, float]
+
+
+class StorySettings(Section):
+    """How related articles are gathered into stories."""
+
+    section: ClassVar[str] = "stories"
+
+    days: float = Field(14, gt=0, le=36_500)
+    """Stories are found among the articles of so many days, up to the newest, and the undated."""
+    articles: int = Field(5000, ge=2, le=50_000)
+    """At most so many of them, the newest, shape the stories. The others can still join one."""
+    entity_closeness: float = Field(0.5, gt=0, lt=1)
+    """An article's least cosine with its story's centre, by entities. More gives tighter ones."""
+    vector_closeness: float = Field(0.6, gt=0, lt=1)
+    """The same by article vectors, which are used where there is no knowledge base."""
+
+
+@dataclass(frozen=True)
+class EntitySpace:
+    """Places an article by its ten best entities, each weighted by its score and its rarity."""
+
+    entities: np.ndarray
+    weights: np.ndarray
+    """One for each entity, and a last for any other."""
+
+    @classmethod
+    def of(cls, articles: Sequence[Scores]) -> Self:
+        counts = Counter(entity for scores in articles for entity in _best(scores))
+        entities = sorted(counts)
+        uses = np.array([*(counts[entity] for entity in entities), 1])
+        return cls(np.array(entities, str), np.log1p(len(articles) / uses))
+
+    @cached_property
+    def _columns(self) -> dict[str, int]:
+        return {entity: column for column, entity in enumerate(self.entities.tolist())}
+
+    def place(self, articles: Sequence[Scores]) -> sparse.csr_array:
+        """An unknown entity has no column, but counts in the length, and so against any story."""
+        best = [_best(scores) for scores in articles]
+        rows = np.repeat(np.arange(len(best)), [len(entities) for entities in best])
+        columns = np.array([self._columns.get(e, -1) for entities in best for e in entities], int)
+        values = np.array([score for entities in best for score in entities.values()])
+        values = values * self.weights[columns]
+        values /= np.sqrt(np.bincount(rows, values**2))[rows]
+        known, shape = columns >= 0, (len(best), len(self.entities))
+        return sparse.csr_array((values[known], (rows[known], columns[known])), shape)
+
+
+@dataclass(frozen=True)
+class VectorSpace:
+    """Places an article by its vector's direction, less what all articles have in common."""
+
+    mean: np.ndarray
+
+    @classmethod
+    def of(cls, vectors: np.ndarray) -> Self:
+        return cls(unit(vectors.astype(float)).sum(axis=0) / (len(vectors) + MEAN_PRIOR))
+
+    def place(self, vectors: np.ndarray) -> np.ndarray:
+        says_something = vectors.any(axis=1, keepdims=True)
+        return unit((unit(vectors.astype(float)) - self.mean) * says_something)
+
+
+@dataclass(frozen=True)
+class StoryFinder:
+    """The stories of one training. `StoryFinder.load` takes the stored model."""
+
+    space: EntitySpace | VectorSpace
+    centres: Points
+    story_ids: np.ndarray
+    closeness: float
+    since: float
+    """Seconds since 1970. An earlier article joins no story."""
+
+    @classmethod
+    def load(cls, model: Arrays) -> Self:
+        rest = model["story_ids"], float(model["closeness"]), float(model["since"])
+        if "mean" in model:
+            return cls(VectorSpace(model["mean"]), model["centres"], *rest)
+        shape = len(model["story_ids"]), len(model["entities"])
+        centres = sparse.csr_array((model["values"], model["columns"], model["offsets"]), shape)
+        return cls(EntitySpace(model["entities"], model["weights"]), centres, *rest)
+
+    def arrays(self) -> Arrays:
+        named = {"story_ids": self.story_ids, "closeness": self.closeness, "since": self.since}
+        if isinstance(self.space, VectorSpace):
+            named |= {"mean": self.space.mean, "centres": self.centres}
+        else:
+            centres = sparse.csr_array(self.centres)
+            named |= {"entities": self.space.entities, "weights": self.space.weights}
+            named |= {"values": centres.data, "columns": centres.indices, "offsets": centres.indptr}
+        return {name: np.asarray(value) for name, value in named.items()}
+
+    @property
+    def reads_entities(self) -> bool:
+        return isinstance(self.space, EntitySpace)
+
+    def find(
+        self,
+        entities: Scores | None = None,
+        vector: np.ndarray | None = None,
+        time: datetime | None = None,
+    ) -> tuple[str, float] | None:
+        """Give one text's story and score. It reads whichever of the two it was trained on."""
+        if self.reads_entities:
+            described: Any = [entities or {}]
+        elif vector is not None:
+            described = np.atleast_2d(vector)
+        else:
+            return None
+        seconds = np.array([time.timestamp() if time else np.nan])
+        rows, story_ids, scores = self.find_all(described, seconds)
+        return (str(story_ids[0]), float(scores[0])) if len(rows) else None
+
+    def find_all(
+        self, described: Any, seconds: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Give the rows that have a story, its id and their score. An undated one has NaN seconds.
+
+        `described` is a list of entities' scores or a matrix of vectors, as `reads_entities` says.
+        """
+        labels, scores = nearest(self.space.place(described), self.centres, self.closeness)
+        rows = np.flatnonzero((labels >= 0) & ~(seconds < self.since))
+        return rows, self.story_ids[labels[rows]], scores[rows]
+
+
+def nearest(points: Points, centres: Points, closeness: float) -> tuple[np.ndarray, np.ndarray]:
+    """Give each point's nearest centre, or -1 if none is close enough, and the cosine."""
+    labels, scores = np.full(points.shape[0], -1), np.zeros(points.shape[0])
+    if centres.shape[0]:
+        for rows in blocks(points):
+            cosines = products(points[rows], centres)
+            labels[rows], scores[rows] = cosines.argmax(axis=1), cosines.max(axis=1)
+    return np.where(scores >= closeness, labels, -1), scores
+
+
+def products(left: Points, right: Points) -> np.ndarray:
+    """Give all dot products, rounded so that a tie is settled the same way in any batch."""
+    product = left @ right.T
+    return (product if isinstance(product, np.ndarray) else product.toarray()).round(9)
+
+
+def blocks(points: Points, size: int = 500) -> Iterable[slice]:
+    count = points.shape[0]
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def unit(points: Points) -> Points:
+    lengths = np.sqrt((points * points).sum(axis=1))
+    return sparse.csr_array(sparse.diags(1 / np.where(lengths > 0, lengths, 1))) @ points
+
+
+def _best(scores: Scores) -> dict[str, float]:
+    ranked = sorted((-score, entity) for entity, score in scores.items() if score > 0)
+    return {entity: -score for score, entity in ranked[:BEST_ENTITIES]}
