@@ -35,7 +35,7 @@ class StorySettings(Section):
     """At most so many of them, the newest, shape the stories. The others can still join one."""
     entity_closeness: float = Field(0.5, gt=0, lt=1)
     """An article's least cosine with its story's centre, by entities. More gives tighter ones."""
-    vector_closeness: float = Field(0.6, gt=0, lt=1)
+    vector_closeness: float = Field(0.7, gt=0, lt=1)
     """The same by article vectors, which are used where there is no knowledge base."""
 
 
