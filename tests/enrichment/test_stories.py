@@ -168,7 +168,7 @@ def test_an_article_is_its_ten_best_entities_by_score_and_rarity():
     assert EntitySpace.of([many]).entities.tolist() == list(many)[:10]
 
     space = EntitySpace.of([{"A": 1, "B": 1}, {"A": 1}])
-    a, b, unknown = 0.8 * math.log(2), 0.4 * math.log(3), 0.2 * math.log(3)
+    a, b, unknown = (s**0.5 * math.log(r) ** 1.5 for s, r in [(0.8, 2), (0.4, 3), (0.2, 3)])
     placed = space.place([{"A": 0.8, "B": 0.4, "C": 0.2}, {}, {"A": 0}]).toarray()
     expected = np.array([[a, b], [0, 0], [0, 0]]) / math.hypot(a, b, unknown)
     np.testing.assert_allclose(placed, expected)

@@ -16,6 +16,8 @@ from newsmill.warehouse.schemas import Arrays, Model
 
 STORY_CENTRES = Model("story_centres")
 BEST_ENTITIES = 10
+# The surest links are to countries and the like, which say least about the story.
+SCORE_POWER, RARITY_POWER = 0.5, 1.5
 # The mean of a few vectors is mostly what they are about, so it is shrunk as if by so many zeros.
 MEAN_PRIOR = 20
 
@@ -52,7 +54,7 @@ class EntitySpace:
         counts = Counter(entity for scores in articles for entity in _best(scores))
         entities = sorted(counts)
         uses = np.array([*(counts[entity] for entity in entities), 1])
-        return cls(np.array(entities, str), np.log1p(len(articles) / uses))
+        return cls(np.array(entities, str), np.log1p(len(articles) / uses) ** RARITY_POWER)
 
     @cached_property
     def _columns(self) -> dict[str, int]:
@@ -64,7 +66,7 @@ class EntitySpace:
         rows = np.repeat(np.arange(len(best)), [len(entities) for entities in best])
         columns = np.array([self._columns.get(e, -1) for entities in best for e in entities], int)
         values = np.array([score for entities in best for score in entities.values()])
-        values = values * self.weights[columns]
+        values = values**SCORE_POWER * self.weights[columns]
         values /= np.sqrt(np.bincount(rows, values**2))[rows]
         known, shape = columns >= 0, (len(best), len(self.entities))
         return sparse.csr_array((values[known], (rows[known], columns[known])), shape)
