@@ -15,9 +15,7 @@ from integration.servers import running, wait_for
 from newsmill.cli.arguments import parse
 from newsmill.cli.serving import prepared
 from newsmill.serving import counts
-from newsmill.warehouse.records import Manifest
-from newsmill.warehouse.schemas import Model
-from small_site import MINUTE, NOW, publish_again, story, table
+from small_site import MINUTE, NOW, planted, publish_again, story, table
 
 JSON = {"Content-Type": "application/json"}
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
@@ -150,18 +148,9 @@ class Site(ExitStack):
 
     def plant(self, *outputs):
         """Publish the same tables and some more, each a table or a model with its content."""
-        warehouse = self.warehouse
-        files = {
-            kind.name: (
-                warehouse.write_model if isinstance(kind, Model) else warehouse.write_table
-            )(kind, content)
-            for kind, content in outputs
-        }
-        blank = {"inputs": {}, "settings": {}, "cutoff": None, "seconds": 0, "peak_bytes": 0}
-        warehouse.finish(Manifest(job="planted", key="1", code="", outputs=files, **blank))
-        release = warehouse.releases.last()
-        off = {name: why for name, why in release.off.items() if name not in files}
-        publish_again(warehouse, tables=release.tables | dict.fromkeys(files, "planted/1"), off=off)
+        versions, release = planted(self.warehouse, *outputs), self.warehouse.releases.last()
+        off = {name: why for name, why in release.off.items() if name not in versions}
+        publish_again(self.warehouse, tables=release.tables | versions, off=off)
 
 
 def _hours(minutes):

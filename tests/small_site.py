@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import uuid
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+import pyarrow as pa
 
 import newsmill
 from newsmill import catalog
@@ -12,7 +14,8 @@ from newsmill.cli.app import main
 from newsmill.mill import Mill
 from newsmill.pipeline.runner import Watcher
 from newsmill.settings import Settings
-from newsmill.warehouse.records import Check
+from newsmill.warehouse.records import Check, Manifest
+from newsmill.warehouse.schemas import ENTITIES, STORIES, Model
 from newsmill.warehouse.store import Warehouse
 
 NOW = datetime(2025, 3, 10, 12, tzinfo=UTC)
@@ -93,6 +96,32 @@ def publish_again(warehouse, release=None, **changes):
     number = warehouse.releases.last_number() + 1
     release = release or warehouse.releases.last()
     warehouse.releases.create(release.model_copy(update={"number": number, **changes}))
+
+
+def planted(warehouse, *outputs):
+    """Store tables or models, each given with its content. Give their versions by name."""
+    files = {
+        kind.name: (warehouse.write_model if isinstance(kind, Model) else warehouse.write_table)(
+            kind, content
+        )
+        for kind, content in outputs
+    }
+    key = uuid.uuid4().hex
+    blank = {"inputs": {}, "settings": {}, "cutoff": None, "seconds": 0, "peak_bytes": 0}
+    warehouse.finish(Manifest(job="planted", key=key, code="", outputs=files, **blank))
+    return dict.fromkeys(files, f"planted/{key}")
+
+
+def analysis(entities, stories):
+    """Give tables to plant, from each article's entities with their scores, and from its story."""
+    named = [
+        {"article_id": id, "entity": entity, "score": score}
+        for id, scores in entities.items()
+        for entity, score in scores.items()
+    ]
+    told = [{"article_id": id, "story_id": story} for id, story in stories.items() if story]
+    tables = [(ENTITIES, named), (STORIES, told)]
+    return [(kind, pa.Table.from_pylist(rows, kind.schema)) for kind, rows in tables]
 
 
 def settings_over(base):

@@ -21,7 +21,7 @@ from newsmill.pipeline.refreshing import trained_tables
 from newsmill.pipeline.runner import Outcome, Runner, Watcher
 from newsmill.settings import Settings
 from newsmill.warehouse.records import Check, Counters, Release, Run
-from newsmill.warehouse.schemas import HOLDOUT
+from newsmill.warehouse.schemas import HOLDOUT, STORIES
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View
 
@@ -69,9 +69,9 @@ class Gatekeeper:
 
     def _replayed(self, run: Run, current: Release, draft: Release) -> pa.Table | None:
         """Give `moment_metrics` of the current models on the draft's test, if they differ."""
-        kept = trained_tables(catalog.RELEASED, current) | {
-            HOLDOUT.name: draft.tables[HOLDOUT.name]
-        }
+        # Both get the same stories, or only one of them might pay for the cap on a story.
+        test = {table.name: draft.tables.get(table.name) for table in (HOLDOUT, STORIES)}
+        kept = trained_tables(catalog.RELEASED, current) | test
         runner = Runner(
             self.warehouse, run, self._settings_of(current), self.start_spark, Watcher()
         )

@@ -9,14 +9,19 @@ import pytest
 import newsmill
 from newsmill import catalog
 from newsmill.cli.app import main
+from newsmill.evaluation.learning import blend as learn
 from newsmill.evaluation.log import Log
 from newsmill.evaluation.moments import Moment
 from newsmill.evaluation.replay import Replay
+from newsmill.evaluation.scoreboard import evaluation
+from newsmill.gatekeeper import Gatekeeper
+from newsmill.pipeline.refreshing import trained_tables
 from newsmill.ranking.blend import from_arrays
 from newsmill.ranking.row_scorer import RowScorer
 from newsmill.ranking.scorer import Scoring
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View
+from small_site import analysis, copy_of, mill_of, planted
 
 START = datetime(2025, 3, 1, tzinfo=UTC)
 UNTIL = START + timedelta(hours=60)
@@ -92,6 +97,36 @@ def test_a_replay_gives_the_lists_that_spark_published(site):
     # Rounding can flip a rare split of a tree.
     assert np.isclose(both["score_x"], both["score_y"], atol=1e-4).mean() > 0.98
     assert (both["article_id_x"] == both["article_id_y"]).mean() > 0.98
+
+
+def test_entities_are_learned_from_and_stories_only_cap_the_lists(site, log, tmp_path):
+    warehouse, ids = copy_of(Warehouse(site), tmp_path), log["article_id"].unique()
+    entities = {id: {"Earth": 1, ["Even", "Odd"][int(id[1:]) % 2]: 0.5} for id in ids}
+    tables = planted(warehouse, *analysis(entities, {id: f"s{int(id[1:]) % 2}" for id in ids}))
+    release, (mill, run) = warehouse.releases.get(1), mill_of(warehouse)
+    kept = trained_tables([job for job in catalog.RELEASED if job is not learn], release) | tables
+    built = mill.build(run, [evaluation], kept).built
+
+    metrics = warehouse.read_table(built["metrics"]).to_pandas()
+    values = metrics.set_index(["protocol", "metric", "model"])["value"]
+    # Readers choose their own parity 20 to 1, and half of the other articles have it too.
+    assert values["impressions", "auc", "signal: entities"] > 0.7
+    assert "entities" in from_arrays(warehouse.read_model(built["blend"]))["lists"].features
+    assert "stories" not in warehouse.manifest(*built["blend"].id.split("/")).inputs
+    assert "story_id" not in warehouse.schema(built["replay_stories"]).names
+    uncapped = View(warehouse, release).read("metrics").to_pandas()
+    before = uncapped.set_index(["protocol", "metric", "model"])["value"]
+    personal = "lists", "ndcg@10", "signal: covisits"
+    assert values[personal] != before[personal]
+
+    # The gate caps the lists of models that came without stories too.
+    newer = {name: version.id for name, version in built.items()}
+    draft = release.model_copy(update={"tables": release.tables | newer})
+    keeper = Gatekeeper(warehouse, mill.settings, lambda: mill.spark, mill.watcher)
+    rival = keeper._replayed(run, release, draft).to_pandas().set_index(["model", "metric"])
+    ours = warehouse.read_table(built["moment_metrics"]).to_pandas().set_index(["model", "metric"])
+    newest = [sums["total"].sort_index()["newest", "ndcg@10"].sum() for sums in (rival, ours)]
+    assert newest[0] == pytest.approx(newest[1])
 
 
 def ranked(site, rows, folder):

@@ -30,7 +30,8 @@ def steady(clicks):
 SHOWN = {"views": [30] * 6, "taken": [8] * 6, "expected": [2] * 6}
 SPORT = {"categories": ["Sport"]}
 CANDIDATES = [
-    {"article_id": "a", "clicks": steady(80), "vector": [1, 0], "class_clicks": [15, 0], **SPORT},
+    {"article_id": "a", "clicks": steady(80), "vector": [1, 0], "class_clicks": [15, 0], **SPORT}
+    | {"entities": ["Earth"], "entity_shares": [1]},
     {"article_id": "b", "clicks": steady(40), "vector": [0, 2], "class_clicks": [5, 10], **SHOWN},
     {
         "article_id": "c",
@@ -38,6 +39,8 @@ CANDIDATES = [
         "vector": [0.6, 0.8],
         "available_at": NOW,
         "arrivals": 40,
+        "entities": ["Tax", "Europe", "Kiel {Canal}", "Earth"],
+        "entity_shares": [0.001, 0.5, 0.01, 1],
     },
     {"article_id": "d", "available_at": NOW - timedelta(hours=12), "topics": ["sea", "tax"]},
 ]
@@ -49,6 +52,7 @@ EARLIER = {
     "next_weights": [30, 20, 10],
     "departures": 70,
     "topics": ["sea"],
+    "entities": ["Earth", "Ferry", "Europe", "Kiel {Canal}"],
     **SPORT,
 }
 READER = {
@@ -174,6 +178,7 @@ class TestEveryScorer:
         ("click_rate", [0, (8 + 1) / (2 + 1), 0, 0]),
         ("categories", [1, 0, 0, 0]),
         ("topics", [0, 0, 0, 0.5]),
+        ("entities", [0, 0, (math.log(2) + math.log(100)) / math.sqrt(4), 0]),
     ],
 )
 def test_signals_match_a_hand_calculation(name, expected):
@@ -215,6 +220,56 @@ def test_a_reason_names_the_signal_and_the_story_that_led_there():
         "c": "Often read after “Ferry {returns}”",
         "d": "Among the newest",
     }
+
+
+def test_a_reason_names_the_shared_entity_that_says_most():
+    found = listed(READER, weights=only(entities=1))
+    assert (found["article_id"][0], found["reason"][0]) == ("c", "More on Kiel {Canal}")
+
+
+def test_a_snapshot_from_before_entities_and_stories_gives_lists():
+    older = snapshot().stories.drop_columns(["entities", "entity_shares", "story_id"])
+    site = pa.Table.from_pylist([{"counted_at": NOW, "clicks": [800] * 6}], SITE.schema)
+    found = listed(READER, StoredSnapshot(older, site), only(popularity=1, entities=9))
+    assert found["article_id"] == list("abcd")
+
+
+def told(stories):
+    """Candidates from the most read down. Each letter is one's story, and a dash is none."""
+    return snapshot(
+        [
+            {"article_id": str(n), "clicks": steady(50 - n), "story_id": story.strip("-") or None}
+            for n, story in enumerate(stories)
+        ]
+    )
+
+
+@pytest.mark.parametrize(
+    ("stories", "cap", "expected"),
+    [
+        ("xxxxyy", 2, "014523"),
+        ("xxxxyy", 1, "041235"),
+        ("xxxxyy", 0, "012345"),
+        ("xyxyxyz", 2, "0123645"),
+        ("---xxx-", 2, "0123465"),
+    ],
+)
+def test_articles_beyond_a_storys_cap_only_fill_the_list(stories, cap, expected):
+    found = listed({}, told(stories), max_per_story=cap)
+    assert "".join(found["article_id"]) == expected
+    assert found["score"] == sorted(found["score"], reverse=True)
+
+
+def test_each_reader_has_a_cap_of_their_own_and_what_they_read_does_not_count():
+    readers = rows({"user_id": "u"}, {"user_id": "v", "read_groups": ["0", "3"]})
+    scorer = RowScorer(told("xxxyyyz"), Scoring(only(popularity=1)))
+    assert "".join(scorer.recommend(readers, 5)["article_id"].to_pylist()) == "01346" + "12456"
+
+
+def test_rankers_that_take_turns_share_a_storys_cap():
+    scores = np.array([[5, 4, 3, 2, 1], [3, 4, 5, 1, 2]], float)
+    picks = RowScorer(told("xxx--"), Scoring()).picker.pick(scores, 5, [0, 1, 1, 0, 0])
+    assert picks.tolist() == [[0, 2, 4, 3, 1]] * 2
 
 
 def twins():

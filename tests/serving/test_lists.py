@@ -5,7 +5,8 @@ import pytest
 
 import newsmill
 from live_site import READERS, Site, article, batch_lists, click, shown
-from small_site import LATER, MINUTE, NOW, copy_of, table
+from newsmill import publisher
+from small_site import LATER, MINUTE, NOW, analysis, copy_of, planted, publish_again, table
 
 STORIES = {f"a{number}" for number in range(1, 11)}
 
@@ -56,6 +57,71 @@ def test_lists_after_events_are_those_of_the_refresh_that_takes_them_in(site, se
     assert before == batch_lists(site.warehouse)
     server.wait_until(release=site.warehouse.releases.last_number())
     assert server.lists(users, LATER) == before
+
+
+def test_with_entities_and_stories_the_lists_are_still_those_of_the_refresh(site, monkeypatch):
+    rng = np.random.default_rng(3)
+
+    def drawn():
+        """Some have more entities than count, and scores tie."""
+        names = rng.choice(30, rng.integers(15), replace=False)
+        return {"Earth": 1.0} | {f"Place {name}": rng.integers(1, 4) / 4 for name in names}
+
+    entities = {f"a{number}": drawn() for number in range(1, 10)}
+    stories = {f"a{number}": "storm" if number < 7 else "vote" for number in range(1, 10)}
+    site.release_with(weights={"entities": 2})
+    site.plant(*analysis(entities, stories))
+    server = site.serve()
+    server.post(
+        "articles",
+        article(11, 1),
+        article(12, 2),
+        article(4, -200, like=44, updated_at=NOW + MINUTE),
+        {"article_id": "a1", "status": "canceled", "updated_at": NOW + 2 * MINUTE},
+        {"article_id": "a2", "status": "withheld", "updated_at": NOW + 2 * MINUTE},
+    )
+    del entities["a1"], stories["a1"]
+    catalogue = server.edition.catalogue
+    for name, story in [("a11", "vote"), ("a12", "strike"), ("a4", None)]:
+        entities[name], stories[name] = drawn() | {"Atlantis": 0.9}, story
+        catalogue.set_analysis(catalogue.numbers[name], entities[name], story)
+    server.post("clicks", click("u1", "a11", 5), click("newcomer", "a12", 6))
+    users = [*READERS, "newcomer"]
+    before = server.lists(users, LATER)
+    reasons = {reason for items in before.values() for _, reason in items}
+    assert "More on Atlantis" in reasons
+    assert "More on Earth" not in reasons
+
+    tables, trained = (
+        planted(site.warehouse, *analysis(entities, stories)),
+        publisher.trained_tables,
+    )
+    monkeypatch.setattr(publisher, "trained_tables", lambda *given: trained(*given) | tables)
+    newsmill.refresh(site.warehouse.root.address, until=LATER, quiet=True)
+    assert before == batch_lists(site.warehouse)
+    server.wait_until(release=site.warehouse.releases.last_number())
+    assert server.lists(users, LATER) == before
+    trending = table(site.warehouse, "trending").sort_values("rank")["article_id"].tolist()
+    assert server.ids(at=LATER.isoformat()) == trending
+    assert sorted(stories[name] for name in trending[-3:]) == ["storm", "storm", "vote"]
+
+
+@pytest.mark.parametrize("rankers", [[], ["--set", "serve.interleave=popularity,entities"]])
+def test_a_storys_third_article_only_fills_a_list(site, rankers):
+    storm = {f"a{number}" for number in range(1, 8)}
+    site.plant(*analysis({}, dict.fromkeys(storm, "storm")))
+    ids = site.serve(*rankers).ids()
+    assert set(ids) == STORIES
+    assert len(storm.intersection(ids[:5])) == 2
+
+
+def test_a_release_from_before_entities_and_stories_is_served(site, server):
+    expected, runs = server.lists(READERS, NOW), site.warehouse.runs
+    run = runs.last().model_copy(update={"number": runs.last_number() + 1}, deep=True)
+    del run.settings["weights"]["entities"], run.settings["lists"]["max_per_story"]
+    runs.create(run)
+    publish_again(site.warehouse, run=run.number)
+    assert site.serve().lists(READERS, NOW) == expected
 
 
 def test_a_click_changes_its_readers_next_list_and_lifts_the_story_for_others(server):

@@ -19,7 +19,9 @@ from newsmill.ranking.rules import RuleSettings
 from newsmill.ranking.snapshot import fresh_hours
 from newsmill.ranking.stored_snapshot import SITE, SNAPSHOT, StoredSnapshot
 from newsmill.warehouse.columns import (
+    flatten,
     from_matrix,
+    owners,
     positions,
     spans,
     thinned,
@@ -68,7 +70,7 @@ class Counts:
         recent = log.reads.article[log.reads.before(moment.readers, moment.times, RECENT_READS)[0]]
         stories = np.concatenate([candidates, np.setdiff1d(recent, candidates)])
         site = self._site(moment.now, available[is_out])
-        snapshot = StoredSnapshot(self._stories(stories, len(candidates), available), site)
+        snapshot = StoredSnapshot(self._stories(stories, len(candidates), available, moment), site)
         return snapshot, with_nulls(
             dict(zip(rows.column_names, rows.columns, strict=True)) | added, READER_ROWS
         )
@@ -82,7 +84,9 @@ class Counts:
         chosen[newest_first[: self.candidates.newest]] = True
         return pool[most_read_first[chosen[most_read_first]]]
 
-    def _stories(self, stories: np.ndarray, candidates: int, available: np.ndarray) -> pa.Table:
+    def _stories(
+        self, stories: np.ndarray, candidates: int, available: np.ndarray, moment: Moment
+    ) -> pa.Table:
         is_candidate = np.zeros(len(available), bool)
         is_candidate[stories[:candidates]] = True
         story, article, weight = self.covisits.of(stories)
@@ -90,7 +94,7 @@ class Counts:
         offsets = np.searchsorted(story[listed], np.arange(len(stories) + 1))
         arrivals = np.append(self.covisits.arrivals, 0)
         places = np.arange(len(stories), dtype=np.int32)
-        fixed = ("article_id", "group_id", "categories", "topics", "vector")
+        fixed = ("article_id", "group_id", "story_id", "categories", "topics", "entities", "vector")
         columns = {name: self.log.stories[name].take(stories) for name in fixed} | {
             "place": pa.array(places + 1, mask=places >= candidates),
             "available_at": to_times(available[stories]),
@@ -102,7 +106,17 @@ class Counts:
             "departures": np.bincount(story, weight, len(stories)),
             "arrivals": arrivals[np.minimum(stories, len(arrivals) - 1)],
         }
+        if len(self._mentions[0]):
+            columns["entity_shares"] = self._entity_shares(stories, available < moment.now)
         return with_nulls(columns, SNAPSHOT.schema)
+
+    def _entity_shares(self, stories: np.ndarray, is_out: np.ndarray) -> pa.Array:
+        """Count only the articles that are out, or a share would tell what becomes big news."""
+        entity, article, offsets = self._mentions
+        counts = np.bincount(entity, is_out[article])
+        total = np.count_nonzero(np.diff(offsets)[is_out])
+        own, own_offsets = spans(offsets[stories], offsets[stories + 1])
+        return to_lists(np.maximum(counts[entity[own]], 1) / max(total, 1), own_offsets)
 
     def _site(self, now: int, available: np.ndarray) -> pa.Table:
         columns = {
@@ -142,6 +156,12 @@ class Counts:
         stories = self.log.stories
         names = pc.coalesce(stories["group_id"], stories["article_id"]).combine_chunks()
         return names, positions(names, names)
+
+    @cached_property
+    def _mentions(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Every article's entities as numbers, flattened, with their articles and offsets."""
+        names, offsets = flatten(self.log.stories["entities"])
+        return positions(names, pc.unique(names)), owners(offsets), offsets
 
     @cached_property
     def _listable(self) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from newsmill.warehouse.columns import Column, positions, spans
+from newsmill.warehouse.columns import Column, positions, spans, with_nulls
 from newsmill.warehouse.schemas import (
     FLAG,
     IMPRESSIONS,
@@ -44,6 +44,7 @@ REPLAY_STORIES = Table(
         group_id=TEXT,
         categories=TEXTS,
         topics=TEXTS,
+        entities=TEXTS,
         vector=VECTOR,
         classes=VECTOR,
     ),
@@ -102,12 +103,24 @@ class Log:
         impressions: pa.Table | None,
         stories: pa.Table,
         clusters: pa.Table | None,
+        running_stories: pa.Table | None = None,
     ) -> None:
-        """Take the four replay tables. `stories` has a row for every article of the logs."""
+        """Take the four replay tables. `stories` has a row for every article of the logs.
+
+        `running_stories` are rows of the table `stories`. They know how the log ends, so they may
+        cap lists, but whatever learns must leave them out.
+        """
         impressions = impressions or REPLAY_IMPRESSIONS.schema.empty_table()
         clusters = clusters or REPLAY_CLUSTERS.schema.empty_table()
         # Numbers follow the ids' order, so that ties fall the same way however long the log is.
-        self.stories = stories.sort_by("article_id").combine_chunks()
+        stories = stories.sort_by("article_id")
+        # An older release's table has fewer columns.
+        given = dict(zip(stories.column_names, stories.columns, strict=True))
+        if running_stories is not None:
+            row = pc.index_in(stories["article_id"], value_set=running_stories["article_id"])
+            given["story_id"] = running_stories["story_id"].take(row)
+        schema = REPLAY_STORIES.schema.append(pa.field("story_id", TEXT))
+        self.stories = with_nulls(given, schema).combine_chunks()
         named = pa.chunked_array([*reads["user_id"].chunks, *impressions["user_id"].chunks], TEXT)
         users = pc.unique(named)
         users = users.take(pc.sort_indices(users))

@@ -23,6 +23,7 @@ from newsmill.evaluation.replay import Replay
 from newsmill.evaluation.sample import LEAD_IN, OLDER_READS
 from newsmill.ranking.blend import from_arrays
 from newsmill.ranking.candidates import CandidateSettings
+from newsmill.ranking.entities import best_entities
 from newsmill.ranking.gathering import TOPIC_FIELDS
 from newsmill.ranking.row_scorer import RowScorer
 from newsmill.ranking.rules import RuleSettings
@@ -148,6 +149,14 @@ def _stories(view: View, named: pa.Array) -> pa.Table:
             "categories": rows["categories"],
             "topics": _joined([rows[field] for field in TOPIC_FIELDS]),
         }
+        if "entities" in view:
+            is_usable = pc.field("article_id").isin(usable["article_id"].combine_chunks())
+            best = best_entities(
+                view.read("entities", ["article_id", "entity", "score"], is_usable)
+            )
+            found["entities"] = best["entities"].take(
+                pc.index_in(ids, value_set=best["article_id"])
+            )
     for name, table, column in [
         ("group_id", "duplicates", "canonical_id"),
         ("vector", "article_vectors", "vector"),

@@ -43,6 +43,7 @@ def possible_signals(log: Log) -> list[str]:
         "plsi": has("classes"),
         "categories": has("categories"),
         "topics": has("topics"),
+        "entities": has("entities"),
         **dict.fromkeys(["similarity", "user_model"], has("vector")),
     }
     return [name for name in SIGNALS if inputs.get(name, True)]

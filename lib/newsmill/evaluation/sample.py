@@ -17,7 +17,7 @@ from newsmill.evaluation.log import (
 from newsmill.pipeline.frames import or_empty, with_missing
 from newsmill.pipeline.job import Context, NothingToDo, job
 from newsmill.ranking.candidates import is_public
-from newsmill.ranking.gathering import topics
+from newsmill.ranking.gathering import by_rank, ranked_entities, topics
 from newsmill.settings import Section
 from newsmill.synthetic.desks import DeskSettings
 from newsmill.warehouse.schemas import IMPRESSIONS, READER_CLUSTERS
@@ -56,6 +56,7 @@ def replay(
     story_classes: DataFrame | None,
     reader_clusters: DataFrame | None,
     blocked: DataFrame | None,
+    entities: DataFrame | None,
     settings: ReplaySettings,
     desks: DeskSettings,
     context: Context,
@@ -85,6 +86,11 @@ def replay(
     named = reads.select("article_id", F.col("read_at").alias("at"))
     named = named.union(shown.select("article_id", "shown_at"))
     stories = _stories(named, articles, fit_until, context)
+    if entities is not None:
+        # Before the rules have their say, `listable` means public.
+        public = entities.join(stories.where("listable"), "article_id", "semi")
+        best = ranked_entities(public).groupBy("article_id")
+        stories = stories.join(best.agg(by_rank("entity").alias("entities")), "article_id", "left")
     if blocked is not None:
         # An article's age is judged at each moment.
         barred = blocked.where(F.col("rule") != "max_age_hours")

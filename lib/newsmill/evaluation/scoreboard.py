@@ -49,6 +49,7 @@ def evaluation(
     replay_impressions: pa.Table | None,
     replay_stories: pa.Table,
     replay_clusters: pa.Table | None,
+    stories: pa.Table | None,
     pace: pa.Table,
     user_model: Arrays | None,
     blend: Arrays | None,
@@ -64,7 +65,7 @@ def evaluation(
     context: Context,
 ) -> tuple[pa.Table, pa.Table, pa.Table]:
     """Score the blend, each signal and the baselines, by replaying the end of the holdout."""
-    log = Log(replay_reads, replay_impressions, replay_stories, replay_clusters)
+    log = Log(replay_reads, replay_impressions, replay_stories, replay_clusters, stories)
     fit_until, start = (int(micros(holdout[name])[0]) for name in ("fit_until", "test_from"))
     counting = histories, covisits, cluster_counts, candidates
     replay = Replay(

@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from newsmill.pipeline.frames import collect, with_missing
 from newsmill.pipeline.job import Context, job
 from newsmill.ranking.candidates import is_public
+from newsmill.ranking.entities import BEST_ENTITIES
 from newsmill.ranking.readers import RECENT_READS
 from newsmill.ranking.snapshot import HEADLINE_LENGTH, TOPIC_FIELDS, fresh_hours
 from newsmill.ranking.stored_snapshot import SITE, SNAPSHOT
@@ -40,6 +41,8 @@ def snapshot(
     class_counts: DataFrame | None,
     covisits: DataFrame | None,
     blocked: DataFrame | None,
+    entities: DataFrame | None,
+    stories: DataFrame | None,
     settings: SnapshotSettings,
     context: Context,
 ) -> tuple[DataFrame, pa.Table]:
@@ -57,12 +60,16 @@ def snapshot(
         headline = F.when(long, cut).otherwise(F.col("headline")).alias("headline")
         public = articles.where(is_public(context.cutoff))
         facts.append(public.select("article_id", "categories", topics()))
+        if entities is not None:
+            facts.append(_entities(entities, public.join(known, "article_id", "semi"), context))
         if blocked is not None:
             banned = blocked.where(F.col("rule").isin("blocked_ids", "blocked_labels"))
             public = public.join(banned, "article_id", "left_anti")
         facts.append(public.select("article_id", headline))
     if duplicates is not None:
         facts.append(duplicates.select("article_id", F.col("canonical_id").alias("group_id")))
+    if stories is not None:
+        facts.append(stories.select("article_id", "story_id"))
     if article_vectors is not None:
         facts.append(article_vectors)
     if article_counts is not None:
@@ -84,6 +91,28 @@ def snapshot(
 def topics() -> Column:
     """Join the subjects and media topics of rows of `articles`."""
     return F.flatten(F.array_compact(F.array(*TOPIC_FIELDS))).alias("topics")
+
+
+def ranked_entities(entities: DataFrame) -> DataFrame:
+    """Keep each article's best entities, with their `rank` from 1."""
+    best_first = Window.partitionBy("article_id").orderBy(F.desc("score"), "entity")
+    ranked = entities.select("article_id", "entity", F.row_number().over(best_first).alias("rank"))
+    return ranked.where(F.col("rank") <= BEST_ENTITIES)
+
+
+def by_rank(column: str) -> Column:
+    """Collect a column of an article's `ranked_entities`, the best first."""
+    return F.sort_array(F.collect_list(F.struct("rank", column)))[column]
+
+
+def _entities(entities: DataFrame, wanted: DataFrame, context: Context) -> DataFrame:
+    best = context.cache(ranked_entities(entities))
+    articles = best.where(F.col("rank") == 1).count()
+    shares = best.groupBy("entity").agg((F.count("*") / articles).alias("share"))
+    own = best.join(wanted, "article_id", "semi").join(shares, "entity", "inner")
+    return own.groupBy("article_id").agg(
+        by_rank("entity").alias("entities"), by_rank("share").alias("entity_shares")
+    )
 
 
 def _total(vectors: pa.ChunkedArray) -> np.ndarray:

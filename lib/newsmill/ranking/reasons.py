@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from newsmill.ranking.entities import heaviest
 from newsmill.ranking.readers import Pairs, Readers
 from newsmill.ranking.signals import SIGNALS
+from newsmill.ranking.snapshot import Snapshot
 
 REASONS = ("From the archive", *(signal.reason for signal in SIGNALS.values()))
 NUMBERS = {name: number for number, name in enumerate(SIGNALS, 1)}
@@ -11,10 +13,11 @@ NUMBERS = {name: number for number, name in enumerate(SIGNALS, 1)}
 
 def explain(
     readers: Readers, parts: dict[str, np.ndarray], pairs: Pairs
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Find the signal that lifted each candidate furthest above its reader's others.
 
-    Give its place in `REASONS`, and the source that it quotes, which is 0 if it quotes none.
+    Give its place in `REASONS`, the source that it quotes and the entity that it names. The last
+    two are 0 where there is none.
     """
     given = np.array([np.ones(len(pairs[0])), *(part[pairs] for part in parts.values())])
     sums = np.array([np.full(len(readers), np.inf), *(part.sum(1) for part in parts.values())])
@@ -28,8 +31,20 @@ def explain(
             pair, reads, closeness = readers.behind(own, affinity(readers.snapshot))
             closest = np.lexsort((-closeness, pair))[pair.searchsorted(np.arange(len(own[0])))]
             source[chosen] = readers.sources[reads[closest]]
-    return reason, source
+    entity = np.zeros(len(reason), np.int64)
+    if NUMBERS["entities"] in used and (shared := readers.snapshot.entities):
+        chosen = reason == NUMBERS["entities"]
+        own = pairs[0][chosen], pairs[1][chosen]
+        entity[chosen] = heaviest(shared.candidates, readers.summed(shared.sources), own)
+    return reason, source, entity
 
 
-def worded(reason: int, source_id: str, headline: str | None) -> str:
-    return REASONS[reason].format(f"article {source_id}" if headline is None else f"“{headline}”")
+def worded(reason: int, source_id: str, headline: str | None, entity: str = "") -> str:
+    quoted = f"article {source_id}" if headline is None else f"“{headline}”"
+    return REASONS[reason].format(quoted, entity=entity)
+
+
+def entity_names(snapshot: Snapshot, entity: np.ndarray) -> list[str]:
+    """Name the entities that `explain` gave."""
+    shared = snapshot.entities
+    return [shared.names[number] for number in entity.tolist()] if shared else [""] * len(entity)

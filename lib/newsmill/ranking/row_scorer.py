@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from newsmill.ranking import features
 from newsmill.ranking.reader_rows import READER_ROWS, ReaderRows
-from newsmill.ranking.reasons import explain, worded
+from newsmill.ranking.reasons import REASONS, entity_names, explain, worded
 from newsmill.ranking.scorer import FirstPass, Scorer, falling
 from newsmill.ranking.stored_snapshot import StoredSnapshot
 from newsmill.warehouse.schemas import RECOMMENDATIONS
@@ -73,9 +73,11 @@ class RowScorer(Scorer):
         self, first: FirstPass[ReaderRows], reader: np.ndarray, candidate: np.ndarray
     ) -> pa.Array:
         """Word each distinct reason once."""
-        signal, source = explain(first.readers, first.parts, (reader, candidate))
-        keys = signal * (len(self.snapshot.stories) + 1) + source
+        signal, source, entity = explain(first.readers, first.parts, (reader, candidate))
+        # No reason has both a source and an entity.
+        keys = (source + entity) * len(REASONS) + signal
         _, firsts, same = np.unique(keys, return_index=True, return_inverse=True)
         quoted = self.snapshot.stories.select(["article_id", "headline"]).take(source[firsts])
         ids, headlines = (column.to_pylist() for column in quoted.columns)
-        return pa.array(map(worded, signal[firsts], ids, headlines), pa.string()).take(same)
+        names = entity_names(self.snapshot, entity[firsts])
+        return pa.array(map(worded, signal[firsts], ids, headlines, names), pa.string()).take(same)

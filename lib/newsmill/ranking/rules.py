@@ -31,6 +31,8 @@ class ListSettings(Section):
     """Articles in `trending`, which is long enough to leave out what a reader has read."""
     max_cosine: float = Field(0.98, gt=0, le=1)
     """An article whose vector is closer than this to one above it is used only to fill the list."""
+    max_per_story: int = Field(2, ge=0, le=1000)
+    """Beyond this many, a running story's articles are used only to fill the list. 0 is no cap."""
 
 
 class RuleSettings(Section):
@@ -62,6 +64,12 @@ class Picker:
     def __init__(self, snapshot: Snapshot, lists: ListSettings, rules: RuleSettings) -> None:
         self._snapshot, self._max_cosine = snapshot, lists.max_cosine
         self._twins = np.flatnonzero(np.bincount(snapshot.groups)[snapshot.groups] > 1)
+        self._max_per_story, self._crowded = lists.max_per_story, np.zeros(0, np.int64)
+        """The candidates whose running story has more of them than a list should."""
+        if lists.max_per_story and (story := snapshot.story_numbers) is not None:
+            self._stories, is_told = story, story >= 0
+            sizes = np.bincount(story + 1)[story + 1]
+            self._crowded = np.flatnonzero(is_told & (sizes > lists.max_per_story))
         self._caps = np.zeros(0)
         if "categories" in snapshot.labels and (rules.max_per_category or rules.category_caps):
             names, _, candidates = snapshot.labels["categories"]
@@ -73,13 +81,18 @@ class Picker:
         """Give each row's best columns in order, with -1 once none is left.
 
         No score is negative, but minus infinity bars a column. A pick bars its twins and the
-        categories that it fills, and sends those that are alike to the back. With `turns`, the rows
-        make one list together, and each place is chosen by the row whose turn it is.
+        categories that it fills, and sends those that are alike to the back, with the rest of a
+        story that it fills. With `turns`, the rows make one list together, and each place is chosen
+        by the row whose turn it is.
         """
         picks = np.empty((len(scores), min(length, scores.shape[1])), np.int64)
         left, rows, found = scores.copy(), np.arange(len(scores)), np.empty(picks.shape)
         setback = scores.max(1, initial=0) + 1
         used, groups = np.zeros((len(scores), len(self._caps))), self._snapshot.groups
+
+        def send_back(cells: tuple[np.ndarray, ...]) -> None:
+            left[cells] = np.minimum(left[cells], scores[cells] - setback[cells[0]])
+
         for place in range(picks.shape[1]):
             best = left.argmax(1)
             if turns:
@@ -87,8 +100,9 @@ class Picker:
             picks[:, place], found[:, place] = best, left[rows, best]
             left[rows, best] = -np.inf
             if self._snapshot.has_text:
-                close = self._close_to(best)
-                left[close] = np.minimum(left[close], scores[close] - setback[close[0]])
+                send_back(self._close_to(best))
+            if len(self._crowded):
+                send_back(self._beyond_cap(picks[:, : place + 1]))
             if len(self._twins):
                 row, twin = np.nonzero(groups[self._twins] == groups[best][:, None])
                 left[row, self._twins[twin]] = -np.inf
@@ -96,6 +110,13 @@ class Picker:
                 used += self._capped[best].toarray()
                 left[(used >= self._caps) @ self._capped.T > 0] = -np.inf
         return np.where(np.isfinite(found), picks, -1)
+
+    def _beyond_cap(self, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the cells of the stories that each row's last pick has filled."""
+        told = self._stories[picks]
+        full = np.flatnonzero((told == told[:, -1:]).sum(1) == self._max_per_story)
+        row, mate = np.nonzero(self._stories[self._crowded] == told[full, -1:])
+        return full[row], self._crowded[mate]
 
     def _close_to(self, best: np.ndarray) -> tuple[np.ndarray, ...]:
         directions = self._snapshot.directions

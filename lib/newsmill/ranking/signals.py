@@ -24,7 +24,8 @@ class Signal:
     strong: float
     """Scaling never divides by less than this, so that faint evidence stays faint."""
     reason: str
-    """Shown to the reader. `{}` stands for the story of their history that gave the most."""
+    """Shown to the reader. `{}` stands for the story of their history that gave the most, and
+    `{entity}` for the entity."""
     affinity: Callable[[Snapshot], np.ndarray] | None = None
     """Sources by candidates, for a signal that goes from story to story."""
     is_relative: bool = False
@@ -82,6 +83,14 @@ def shared_labels(field: str, snapshot: Snapshot, readers: Readers) -> np.ndarra
     return shared / readers.weight[:, None] / np.maximum(np.diff(candidates.indptr), 1)
 
 
+def entities(snapshot: Snapshot, readers: Readers) -> np.ndarray:
+    """Sum the share of the latest reads that have an entity over the candidate's, by rarity."""
+    if snapshot.entities is None:
+        return _nothing(snapshot)
+    _, sources, candidates = snapshot.entities
+    return (candidates @ readers.summed(sources).T).T / readers.weight[:, None]
+
+
 def user_model(snapshot: Snapshot, readers: Readers) -> np.ndarray:
     """Give the logistic of u·a, or 0 where either has no vector."""
     if not readers.vectors.shape[1] or not snapshot.has_text:
@@ -114,6 +123,7 @@ SIGNALS = {
         partial(shared_labels, "categories"), "text", 0.5, "From a section that you read"
     ),
     "topics": Signal(partial(shared_labels, "topics"), "text", 0.5, "On a topic that you follow"),
+    "entities": Signal(entities, "text", 1, "More on {entity}"),
 }
 
 

@@ -29,7 +29,7 @@ def fresh_hours(ages: np.ndarray) -> float:
 
 
 class Labels(NamedTuple):
-    """The candidates' labels of one field, in lower case, and the stories that have each."""
+    """The labels of one field, in lower case, or entities, and the stories that have each."""
 
     names: list[str]
     sources: csr_matrix
@@ -53,6 +53,8 @@ class Snapshot:
     arrivals: np.ndarray
     groups: np.ndarray
     """For each candidate, the place of one that stands for all of its near-duplicates."""
+    story_numbers: np.ndarray | None
+    """For each candidate, a number for its running story, or -1. None where none has one."""
 
     source_clicks: np.ndarray
     """At the longest half-life."""
@@ -78,6 +80,11 @@ class Snapshot:
     @cached_property
     def labels(self) -> dict[str, Labels]:
         """For `categories` and `topics`, where the candidates have any."""
+        raise NotImplementedError
+
+    @cached_property
+    def entities(self) -> Labels | None:
+        """Those that sources and candidates may share. A candidate's have `entity_weights`."""
         raise NotImplementedError
 
     def shares(self, counts: np.ndarray, name: str) -> np.ndarray:

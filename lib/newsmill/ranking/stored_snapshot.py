@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_matrix
 
+from newsmill.ranking.entities import entity_weights
 from newsmill.ranking.snapshot import FRESH_HOURS, Labels, Snapshot, to_sparse
-from newsmill.warehouse.columns import flatten, positions, to_hours, to_matrix
+from newsmill.warehouse.columns import flatten, positions, to_hours, to_matrix, with_nulls
 from newsmill.warehouse.schemas import (
     COUNTS,
     HALF_LIFE_HOURS,
@@ -25,6 +26,7 @@ from newsmill.warehouse.schemas import (
 # The candidates, which have a `place`, and the stories through which histories lead to them.
 # Near-duplicates share a `group_id`. Covisits are listed where they lead to a candidate, while
 # `departures` and `arrivals` sum all from and to the story. Any column but the first may be null.
+# `entities` are an article's best. A candidate's `entity_shares` say how many articles have each.
 SNAPSHOT = Table(
     "snapshot",
     columns(
@@ -34,6 +36,9 @@ SNAPSHOT = Table(
         headline=TEXT,
         categories=TEXTS,
         topics=TEXTS,
+        entities=TEXTS,
+        entity_shares=VECTOR,
+        story_id=TEXT,
         available_at=TIME,
         last_read_at=TIME,
         **dict.fromkeys(COUNTS, VECTOR),
@@ -64,6 +69,10 @@ class StoredSnapshot(Snapshot):
     """Every story is a source, and the candidates come first."""
 
     def __init__(self, stories: pa.Table, site: pa.Table) -> None:
+        # An older release's snapshot has fewer columns.
+        if stories.schema.names != SNAPSHOT.schema.names:
+            given = dict(zip(stories.column_names, stories.columns, strict=True))
+            stories = with_nulls(given, SNAPSHOT.schema)
         self.stories = stories.sort_by([("place", "ascending"), ("article_id", "ascending")])
         self.candidates = self.stories.slice(0, pc.count(self.stories["place"]).as_py())
         self.now = float(to_hours(site["counted_at"])[0])
@@ -84,6 +93,9 @@ class StoredSnapshot(Snapshot):
         groups = pc.coalesce(self.candidates["group_id"], self.candidates["article_id"])
         self.group_ids = groups.combine_chunks()
         self.groups = positions(self.group_ids, self.group_ids)
+        running = self.candidates["story_id"]
+        is_told = running.null_count < len(running)
+        self.story_numbers = positions(running, running.drop_null()) if is_told else None
 
     # These are large, so each executor makes its own.
     @cached_property
@@ -108,6 +120,20 @@ class StoredSnapshot(Snapshot):
                 matrix = (counts > 0).astype(np.float32)
                 found[field] = Labels(names.to_pylist(), matrix, matrix[: len(self)])
         return found
+
+    @cached_property
+    def entities(self) -> Labels | None:
+        own, own_offsets = flatten(self.candidates["entities"])
+        if not len(own):
+            return None
+        names, (read, offsets) = pc.unique(own), flatten(self.stories["entities"])
+        shares = flatten(self.candidates["entity_shares"])[0].to_numpy()
+        weights = entity_weights(shares, own_offsets)
+        return Labels(
+            names.to_pylist(),
+            to_sparse(offsets, positions(read, names), np.ones(len(read)), len(names)),
+            to_sparse(own_offsets, positions(own, names), weights, len(names)),
+        )
 
     def by_candidate(self, ids: pa.Array, offsets: np.ndarray, values: np.ndarray) -> csr_matrix:
         """Sum flattened lists of articles into a row for each list. Other articles are ignored."""

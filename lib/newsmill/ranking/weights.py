@@ -39,6 +39,8 @@ class WeightSettings(Section):
     """The share of the reader's latest reads that are in the article's categories."""
     topics: Weight = 0.1
     """The same for its subjects and media topics."""
+    entities: Weight = 0.1
+    """The same for its best entities, of which the rare ones count most."""
 
 
 def contributions(

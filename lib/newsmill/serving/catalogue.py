@@ -1,5 +1,7 @@
 """The articles that the server knows, by number: the release's, and those that came since."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from xxhash import xxh64_intdigest
 
@@ -8,6 +10,7 @@ from newsmill.ranking.snapshot import unit
 from newsmill.serving import article
 from newsmill.serving.article import NEVER, Article, Row
 from newsmill.serving.clock import hours
+from newsmill.serving.mentions import Mentions
 from newsmill.serving.published import Published, grown
 from newsmill.serving.texts import Copies, Embedder
 
@@ -30,6 +33,10 @@ class Catalogue:
         self.lengths = np.linalg.norm(self.vectors, axis=1)
         self.listable_from, self.dated_at, self.embargoed_until = np.zeros((3, 0))
         self.groups, self.shuffled = np.zeros((2, 0), np.int64)
+        self.mentions = Mentions(published)
+        self.story_of = np.zeros(0, np.int32)
+        """Each article's running story, as its number in `story_numbers`, or -1."""
+        self.story_numbers: dict[str, int] = {}
         self._broken: dict[int, str | None] = {}
         self._embedder, self._copies = Embedder(published), Copies(published)
 
@@ -46,6 +53,9 @@ class Catalogue:
                 self._enter(self.numbers[row["article_id"]], Article.of(row))
         if twins := published.table("duplicates"):
             self.groups[published.numbers(twins[0])] = published.numbers(twins["canonical_id"])
+        if told := published.table("stories", "article_id", "story_id"):
+            stories = [self._story_number(name) for name in told["story_id"].to_pylist()]
+            self.story_of[published.numbers(told["article_id"])] = stories
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -64,6 +74,7 @@ class Catalogue:
         self.embargoed_until = grown(self.embargoed_until, size, np.nan)
         self.listable_from = grown(self.listable_from, size, np.inf)
         self.groups, self.shuffled = grown(self.groups, size), grown(self.shuffled, size)
+        self.story_of = grown(self.story_of, size, -1)
         self.groups[start:size] = range(start, size)
         # The job `candidates` settles ties by this hash.
         hashes = [xxh64_intdigest(name.encode(), SPARK_HASH_SEED) for name in new]
@@ -84,7 +95,9 @@ class Catalogue:
         if old is None or article.has_text(row):
             self._broken[number] = article.broken_rule(row, self.rules)
         self._enter(number, new)
-        if article.has_text(row) and new.status != "canceled":
+        if new.status == "canceled":
+            self.set_analysis(number, {}, None)
+        elif article.has_text(row):
             self._read_text(number, row)
 
     def is_public(self, number: int, at: float) -> bool:
@@ -108,6 +121,15 @@ class Catalogue:
             self.dated_at[number] = entry.published_at
         if entry.embargoed_until != NEVER:
             self.embargoed_until[number] = entry.embargoed_until
+
+    def set_analysis(self, number: int, entities: Mapping[str, float], story: str | None) -> None:
+        """Replace an article's entities, which come with their scores, and its story's id."""
+        self.mentions.replace(number, entities)
+        self.story_of[number] = self._story_number(story)
+
+    def _story_number(self, story: str | None) -> int:
+        numbers = self.story_numbers
+        return -1 if story is None else numbers.setdefault(story, len(numbers))
 
     def _read_text(self, number: int, row: Row) -> None:
         if (vector := self._embedder.vector(row)) is not None:

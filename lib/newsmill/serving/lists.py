@@ -10,7 +10,7 @@ import numpy as np
 from newsmill.inference.decay import FAINTEST
 from newsmill.ranking.blend import from_arrays
 from newsmill.ranking.readers import RECENT_READS
-from newsmill.ranking.reasons import NUMBERS, explain, worded
+from newsmill.ranking.reasons import NUMBERS, entity_names, explain, worded
 from newsmill.ranking.rules import ListSettings
 from newsmill.ranking.scorer import FirstPass, Scorer, Scoring, falling
 from newsmill.ranking.weights import WeightSettings
@@ -57,17 +57,17 @@ class Lists:
         scores = np.concatenate([_scores(name, scorer, first) for name in wish.rankers])
         picks = scorer.picker.pick(scores, wish.length, wish.turns)[:1]
         picks = picks[picks >= 0]
-        reasons, sources = explain(readers, first.parts, (np.zeros_like(picks), picks))
+        reasons, sources, entities = explain(readers, first.parts, (np.zeros_like(picks), picks))
         quoted = snapshot.source_numbers[sources] if len(readers.sources) else sources
-        columns = snapshot.numbers[picks], falling(scores[:1], picks[None])[0], reasons, quoted
-        return [
-            self._item(
-                number,
-                score,
-                worded(reason, catalogue.ids[source], catalogue.quoted(source, wish.moment.public)),
+        causes = reasons.tolist(), quoted.tolist(), entity_names(snapshot, entities)
+        words = [
+            worded(
+                reason, catalogue.ids[source], catalogue.quoted(source, wish.moment.public), name
             )
-            for number, score, reason, source in zip(*(c.tolist() for c in columns), strict=True)
+            for reason, source, name in zip(*causes, strict=True)
         ]
+        numbers, falls = snapshot.numbers[picks], falling(scores[:1], picks[None])[0]
+        return list(map(self._item, numbers.tolist(), falls.tolist(), words))
 
     def related(self, number: int, length: int, moment: Moment, row: bytes | None) -> list[Item]:
         """Take turns between the closest articles and those that were read next most often."""

@@ -51,6 +51,7 @@ class LiveSnapshot(Snapshot):
         self.vectors = catalogue.vectors.take(self.numbers, 0)
         self.source_vectors = catalogue.vectors.take(sources, 0)
         self.groups = self._group_places()
+        self.story_numbers = catalogue.story_of[self.numbers] if catalogue.story_numbers else None
 
         records = stories.records.take(sources, 0)
         left = np.exp2((records[:, TIME] - self.now) / SPANS[-1])
@@ -83,6 +84,14 @@ class LiveSnapshot(Snapshot):
                 ]
                 found[field] = Labels(list(names), _marks(read, names), _marks(own, names))
         return found
+
+    @cached_property
+    def entities(self) -> Labels | None:
+        catalogue, sources = self._catalogue, self.source_numbers
+        if not catalogue.mentions:
+            return None
+        is_public = [catalogue.is_public(number, self.moment.public) for number in sources.tolist()]
+        return catalogue.mentions.shared(np.where(is_public, sources, -1), self.numbers)
 
     def _group_places(self) -> np.ndarray:
         groups, places = self._catalogue.groups[self.numbers], self.places.copy()
