@@ -6,6 +6,7 @@ import pytest
 import newsmill
 from live_site import READERS, Site, article, batch_lists, click, shown
 from newsmill import publisher
+from newsmill.pipeline.refreshing import trained_tables
 from small_site import LATER, MINUTE, NOW, analysis, copy_of, planted, publish_again, table
 
 STORIES = {f"a{number}" for number in range(1, 11)}
@@ -92,18 +93,16 @@ def test_with_entities_and_stories_the_lists_are_still_those_of_the_refresh(site
     assert "More on Atlantis" in reasons
     assert "More on Earth" not in reasons
 
-    tables, trained = (
-        planted(site.warehouse, *analysis(entities, stories)),
-        publisher.trained_tables,
-    )
-    monkeypatch.setattr(publisher, "trained_tables", lambda *given: trained(*given) | tables)
+    tables = planted(site.warehouse, *analysis(entities, stories))
+    monkeypatch.setattr(publisher, "trained_tables", lambda *given: trained_tables(*given) | tables)
     newsmill.refresh(site.warehouse.root.address, until=LATER, quiet=True)
     assert before == batch_lists(site.warehouse)
     server.wait_until(release=site.warehouse.releases.last_number())
     assert server.lists(users, LATER) == before
     trending = table(site.warehouse, "trending").sort_values("rank")["article_id"].tolist()
     assert server.ids(at=LATER.isoformat()) == trending
-    assert sorted(stories[name] for name in trending[-3:]) == ["storm", "storm", "vote"]
+    # The storm has three articles left, and the vote four.
+    assert sorted(stories[name] for name in trending[-3:]) == ["storm", "vote", "vote"]
 
 
 @pytest.mark.parametrize("rankers", [[], ["--set", "serve.interleave=popularity,entities"]])
