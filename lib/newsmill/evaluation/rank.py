@@ -151,12 +151,9 @@ def _stories(view: View, named: pa.Array) -> pa.Table:
         }
         if "entities" in view:
             is_usable = pc.field("article_id").isin(usable["article_id"].combine_chunks())
-            best = best_entities(
-                view.read("entities", ["article_id", "entity", "score"], is_usable)
-            )
-            found["entities"] = best["entities"].take(
-                pc.index_in(ids, value_set=best["article_id"])
-            )
+            best = best_entities(view.read("entities", where=is_usable))
+            row = pc.index_in(ids, value_set=best["article_id"])
+            found["entities"] = best["entities"].take(row)
     for name, table, column in [
         ("group_id", "duplicates", "canonical_id"),
         ("vector", "article_vectors", "vector"),
