@@ -8,6 +8,7 @@ from hashlib import blake2b
 import numpy as np
 
 from newsmill.inference.decay import TO_HOURLY
+from newsmill.serving.article import has_text
 from newsmill.serving.candidates import Candidates
 from newsmill.serving.catalogue import Catalogue
 from newsmill.serving.clock import Clock, hours
@@ -47,6 +48,8 @@ class Edition:
         self.clock = Clock(published.until, TO_HOURLY @ self.stories.site[COLUMNS["clicks"]])
         self.since = -np.inf
         """Events before this have expired."""
+        self.texts: dict[str, Event] = {}
+        """By id, the version that holds of each article whose text is newer than the release."""
         self.tables: Tables = ProcessTables(self.stories.half_lives)
         self._notes = self._commits = 0
 
@@ -66,7 +69,7 @@ class Edition:
             else:
                 row = live_lines.decode("articles", note)
                 self.catalogue.add([row["article_id"]])
-                self.catalogue.revise(row, self.clock.present())
+                self._take(row)
         self.stories.make_room(len(self.catalogue))
         if records:
             self.candidates.touch(self.stories.mirror(records))
@@ -81,7 +84,7 @@ class Edition:
         """Without the store no article gets a number, but those that have one can be taken down."""
         for article in articles:
             with suppress(KeyError):
-                self.catalogue.revise(article, self.clock.present())
+                self._take(article)
 
     def timed(self, events: Iterable[Event]) -> list[Timed]:
         """Order clicks and impressions, and let them move the clock."""
@@ -117,6 +120,12 @@ class Edition:
         # After the row, so that every article in it is known.
         self.catch_up()
         return self._reader(user, row)
+
+    def _take(self, version: Event) -> None:
+        before = self.catalogue.revisions
+        self.catalogue.revise(version, self.clock.present())
+        if self.catalogue.revisions > before and has_text(version):
+            self.texts[version["article_id"]] = version
 
     def _reader(self, user: str, row: bytes | None) -> Reader:
         return Reader.unpacked(row) if row else self.users.released(user)
