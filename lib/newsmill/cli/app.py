@@ -22,6 +22,7 @@ MODULES = {
     "compare": "comparing",
     "export": "reading",
     "show": "reading",
+    "search": "searching",
     "status": "status",
     "clean": "operating",
     "forget": "operating",

@@ -106,6 +106,16 @@ def add_serving(parser: ArgumentParser) -> None:
     )
 
 
+def add_query(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("query", nargs="*", metavar="QUERY", help='words, and "phrases" in double quotes')
+    add("--entity", metavar="TITLE", help="only articles about this Wikipedia title")
+    add("--topic", metavar="NAME", help="only those with this topic, category or subject")
+    add("--since", metavar="TIME", help="only those published from then on, in ISO 8601")
+    add("--until", metavar="TIME", help="only those published before then")
+    add("-k", type=int, default=10, metavar="N", help="how many to print (default: 10)")
+
+
 def parse(words: list[str] | None) -> Namespace:
     parser = ArgumentParser("newsmill", description=DESCRIPTION, epilog=EPILOG, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"newsmill {version('newsmill')}")
@@ -158,6 +168,7 @@ def parse(words: list[str] | None) -> Namespace:
 
     show = command("show", "print a reader's history and list, with reasons")
     show.add_argument("user", metavar="USER")
+    add_query(command("search", "find published articles by their words, entity, topic and date"))
     add_serving(command("serve", "answer a site's requests over HTTP, with every click counted"))
     fetch = command("fetch", "download feeds and their pages into a folder, for --articles")
     fetch.add_argument(

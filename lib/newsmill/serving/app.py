@@ -12,12 +12,13 @@ from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import ClientDisconnect
 
 from newsmill.errors import NewsmillError
-from newsmill.serving import bodies, front_page
+from newsmill.serving import bodies, front_page, newsroom, queries
 from newsmill.serving.bodies import MAX_BODY_BYTES, MAX_EXCLUDED, MAX_K, Refusal
 from newsmill.serving.clock import hours, moment, wall
 from newsmill.serving.following import Follower
 from newsmill.serving.guard import Guard
 from newsmill.serving.metrics import Metrics
+from newsmill.serving.searcher import Searcher
 from newsmill.serving.service import Service, log
 from newsmill.warehouse.live_lines import Kind
 
@@ -34,7 +35,7 @@ register_url_convertor("id", _AnyText())
 
 
 def create_app(service: Service, token: str | None = None) -> FastAPI:
-    follower = Follower(service)
+    follower, searcher = Follower(service), Searcher(service)
     metrics = Metrics(service, follower)
 
     @asynccontextmanager
@@ -42,6 +43,7 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
         following = asyncio.create_task(follower.run())
         yield
         following.cancel()
+        searcher.close()
         try:
             service.writer.ship()
         except (NewsmillError, OSError) as error:
@@ -53,9 +55,11 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
     app.add_middleware(Guard, token=token, metrics=metrics)
     app.exception_handler(Refusal)(_refused)
     _add_lists(app.router, service)
+    _add_search(app.router, service, searcher)
     _add_events(app.router, service, metrics)
     _add_watching(app.router, service, follower, metrics)
     front_page.add(app.router, service)
+    newsroom.add(app.router, service, searcher)
     return app
 
 
@@ -80,6 +84,18 @@ def _add_lists(routes: APIRouter, service: Service) -> None:
         if found is None:
             raise Refusal("article_id", "no public article has this id", 404)
         return _json(found)
+
+
+def _add_search(routes: APIRouter, service: Service, searcher: Searcher) -> None:
+    @routes.get("/search")
+    async def search(request: Request) -> Response:
+        query, length = queries.read(request.query_params, service.edition), _length(request)
+        if not query:
+            raise Refusal("q", "give some words, or a filter")
+        hits = await searcher.search(query, length, service.moment())
+        hidden = {"subjects", "canonical_id"}
+        items = [card.model_dump(exclude=hidden) | {"score": score} for card, score in hits]
+        return _json({"items": items})
 
 
 def _add_events(routes: APIRouter, service: Service, metrics: Metrics) -> None:

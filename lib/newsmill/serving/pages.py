@@ -17,11 +17,14 @@ HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
+# A polarity that is closer to zero than this has no tone to speak of.
+NEUTRAL = 0.1
 
 
 def page(name: str, service: Service, status: int = 200, **facts: Any) -> HTMLResponse:
     shared = {"release": service.edition.release, "is_down": bool(service.store_fault)}
-    return HTMLResponse(_templates().get_template(name).render(shared | facts), status, HEADERS)
+    html = _templates().get_template(name).render(shared | facts, template=name)
+    return HTMLResponse(html, status, HEADERS)
 
 
 def label(code: str) -> str:
@@ -29,10 +32,18 @@ def label(code: str) -> str:
     return words.clipped(code.rpartition(":")[2] or code, 40)
 
 
+def tone(polarity: float) -> str:
+    return "neutral" if abs(polarity) < NEUTRAL else "positive" if polarity > 0 else "negative"
+
+
+def rate(reads: float) -> str:
+    return f"{reads:,.0f}" if reads >= 9.95 else f"{reads:.1f}" if reads >= 0.05 else "<0.1"
+
+
 @cache
 def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader("newsmill.serving"), autoescape=True, undefined=StrictUndefined
     )
-    templates.filters |= words.FILTERS | {"label": label}
+    templates.filters |= words.FILTERS | {"label": label, "tone": tone, "rate": rate}
     return templates

@@ -1,0 +1,125 @@
+"""All that search and the newsroom page may show: the release's index, and what came since."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain, zip_longest
+
+import numpy as np
+
+from newsmill.analysis import indexing
+from newsmill.analysis.cards import SHOWN_LENGTH, Card
+from newsmill.analysis.search import Hit, Index, Query
+from newsmill.analysis.search_terms import Stems, main_language
+from newsmill.serving.catalogue import Catalogue
+from newsmill.serving.clock import moment
+from newsmill.text.words import TEXT_FIELDS
+from newsmill.warehouse.live_lines import Event
+
+# What a correction keeps of the release's analysis. The rest quotes the text that it replaces.
+LASTING = ("story_id", "topic", "topic_name")
+
+
+class Indexes:
+    """The release's file, and one in memory for the texts that were posted since."""
+
+    def __init__(self, released: sqlite3.Connection, default_language: str) -> None:
+        self.connections = released, sqlite3.connect(":memory:", check_same_thread=False)
+        self.released, self.live = map(Index, self.connections)
+        self.posted: dict[str, Event] = {}
+        self._default_language = default_language
+        indexing.update(self.connections[1], [])
+
+    def follow(self, texts: Mapping[str, Event], catalogue: Catalogue) -> None:
+        if new := {name: row for name, row in texts.items() if self.posted.get(name) is not row}:
+            indexing.update(self.connections[1], self._changes(new.values(), catalogue))
+            self.posted |= new
+
+    def _changes(self, rows: Iterable[Event], catalogue: Catalogue) -> Iterator[indexing.Change]:
+        stems = cache(Stems)
+        for row in rows:
+            card = self._card(row, catalogue)
+            language = main_language(row.get("language") or self._default_language)
+            terms = {field: stems(language).of(row.get(field) or "") for field in TEXT_FIELDS}
+            yield terms | {
+                "article_id": card.article_id,
+                "text_digest": hash((language, *terms.values())),
+                "card_digest": None,
+                "language": language,
+                "published_at": card.published_at and card.published_at.timestamp(),
+                "public_at": None,
+                "card": card.model_dump_json(),
+            }
+
+    def _card(self, row: Event, catalogue: Catalogue) -> Card:
+        earlier = self.released.cards([row["article_id"]])
+        known = {field: getattr(card, field) for card in earlier for field in LASTING} | {
+            "summary": (row.get("description") or "")[:SHOWN_LENGTH] or None,
+            "categories": _labels(row, "categories"),
+            "subjects": _labels(row, "subjects", "media_topics"),
+            "creators": _labels(row, "creators"),
+            "provider": row.get("provider"),
+        }
+        return _bare_card(row["article_id"], catalogue).model_copy(update=known)
+
+
+@dataclass(frozen=True)
+class Archive:
+    """One request's view. It only looks articles up in the catalogue, which any thread may."""
+
+    catalogue: Catalogue
+    public: float
+    indexes: Indexes | None = None
+
+    def search(self, query: Query, length: int) -> list[Hit]:
+        """Scores of two indexes can't be compared, so posted articles take turns, without one."""
+        if (indexes := self.indexes) is None:
+            return []
+        released = indexes.released.search(
+            query, length, lambda name, _: name not in indexes.posted and self._is_public(name)
+        )
+        posted = indexes.live.search(query, length, lambda name, _: self._is_public(name))
+        pairs = zip_longest(released, (Hit(card, None) for card, _ in posted))
+        hits = [hit for hit in chain(*pairs) if hit]
+        if not query.text.strip():
+            hits.sort(key=lambda hit: recency(hit.card), reverse=True)
+        by_group: dict[int, Hit] = {}
+        for hit in hits:
+            by_group.setdefault(self.group(hit.card), hit)
+        return list(by_group.values())[:length]
+
+    def cards(self, ids: Iterable[str]) -> list[Card]:
+        """Give those that are public. Without an index, the catalogue knows a little."""
+        public, found = list(filter(self._is_public, ids)), {}
+        for index in (self.indexes.released, self.indexes.live) if self.indexes else ():
+            found |= {card.article_id: card for card in index.cards(public)}
+        return [found.get(name) or _bare_card(name, self.catalogue) for name in public]
+
+    def group(self, card: Card) -> int:
+        """Give the number that near-duplicates share."""
+        return int(self.catalogue.groups[self.catalogue.numbers[card.article_id]])
+
+    def _is_public(self, article_id: str) -> bool:
+        number = self.catalogue.numbers.get(article_id)
+        return number is not None and self.catalogue.is_public(number, self.public)
+
+
+def recency(card: Card) -> float:
+    return card.published_at.timestamp() if card.published_at else -np.inf
+
+
+def _bare_card(article_id: str, catalogue: Catalogue) -> Card:
+    number = catalogue.numbers[article_id]
+    article, date = catalogue[number], catalogue.dated_at[number]
+    return Card(
+        article_id=article_id,
+        headline=article.headline and article.headline[:SHOWN_LENGTH],
+        url=article.url,
+        published_at=moment(date) if np.isfinite(date) else None,
+        categories=list(article.categories),
+    )
+
+
+def _labels(row: Event, *fields: str) -> list[str]:
+    return [label for field in fields for label in row.get(field) or () if label]

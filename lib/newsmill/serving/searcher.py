@@ -1,0 +1,81 @@
+"""Runs searches beside the event loop, in one thread of their own."""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+from newsmill.analysis.search import Hit, Query, lack_of_index
+from newsmill.errors import NewsmillError
+from newsmill.serving.archive import Archive, Indexes
+from newsmill.serving.bodies import Refusal
+from newsmill.serving.candidates import Moment
+from newsmill.serving.edition import Edition
+from newsmill.serving.service import Service, log
+from newsmill.warehouse.live_lines import Event
+from newsmill.warehouse.schemas import SEARCH_INDEX
+
+MAX_SECONDS = 10
+# SQLite looks at the time after so many of its steps.
+STEPS = 100_000
+T = TypeVar("T")
+
+
+class Searcher:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        # Not the loop's own threads, which the log needs, however many searches wait.
+        self._thread = ThreadPoolExecutor(1, "search")
+        self._opened: WeakKeyDictionary[Edition, Indexes] = WeakKeyDictionary()
+
+    async def search(self, query: Query, length: int, moment: Moment) -> list[Hit]:
+        return await self.ask(lambda archive: archive.search(query, length), moment)
+
+    async def ask(self, question: Callable[[Archive], T], moment: Moment) -> T:
+        """Give the answer, or raise a Refusal where the index is missing or fails."""
+        if not self._service.store_fault:
+            # Another process may have taken an article down.
+            self._service.keep_up()
+        edition = self._service.edition
+        if lack := lack_of_index(edition.release):
+            raise Refusal("search", lack, 404)
+        work = self._thread.submit(self._answer, question, edition, dict(edition.texts), moment)
+        try:
+            return await asyncio.wrap_future(work)
+        except (NewsmillError, OSError, sqlite3.Error) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT:
+                cause = f"it took over {MAX_SECONDS} seconds: give fewer or rarer words"
+                raise Refusal("q", cause) from None
+            log.warning("The search index can't be read: %s", error)
+            raise Refusal("search", "the index can't be read: try again later", 503) from None
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+    def _answer(
+        self,
+        question: Callable[[Archive], T],
+        edition: Edition,
+        texts: dict[str, Event],
+        moment: Moment,
+    ) -> T:
+        indexes = self._opened.get(edition) or self._open(edition)
+        released, _ = indexes.connections
+        indexes.follow(texts, edition.catalogue)
+        end = time.monotonic() + MAX_SECONDS
+        released.set_progress_handler(lambda: time.monotonic() > end, STEPS)
+        try:
+            return question(Archive(edition.catalogue, moment.public, indexes))
+        finally:
+            released.set_progress_handler(None, 0)
+
+    def _open(self, edition: Edition) -> Indexes:
+        """Beside S3 and HDFS, this downloads the file."""
+        shards = edition.published.database(SEARCH_INDEX.name)
+        assert shards
+        language = edition.published.settings["vocabulary"]["default_language"]
+        self._opened[edition] = Indexes(shards.connect(), language)
+        return self._opened[edition]
