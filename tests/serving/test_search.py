@@ -1,0 +1,175 @@
+"""`GET /search` and `newsmill search`."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from indexed import drop_index, searchable
+from live_site import Site
+from newsmill.serving import searcher
+from newsmill.serving.guard import TOKEN_VARIABLE
+from newsmill.warehouse.databases import Shards
+from newsmill.warehouse.view import View
+from small_site import NOW, command, copy_of
+
+
+@pytest.fixture(scope="module")
+def indexed(released, spark, frame, tmp_path_factory):
+    return searchable(released, spark, frame, tmp_path_factory.mktemp("indexed"))
+
+
+@pytest.fixture
+def site(indexed, tmp_path, monkeypatch):
+    monkeypatch.delenv(TOKEN_VARIABLE, raising=False)
+    with Site(copy_of(indexed, tmp_path), tmp_path) as site:
+        yield site
+
+
+def found(server, q="", **filters):
+    return [item["article_id"] for item in server.get("/search", q=q, **filters)["items"]]
+
+
+def test_a_result_has_all_that_is_known_of_its_article(server):
+    [item] = server.get("/search", q='"harbour bridges"')["items"]
+    assert item.pop("score") > 0
+    assert item == {
+        "article_id": "a1",
+        "headline": "Bridge closes",
+        "url": None,
+        "published_at": "2025-03-07T12:00:00Z",
+        "summary": "Cracks shut the harbour bridge.",
+        "polarity": -0.6,
+        "topic": "medtop:20000337",
+        "topic_name": "transport",
+        "story_id": "bridge",
+        "entities": ["Harbour Bridge", "Harbour"],
+        "categories": ["cat:local"],
+        "provider": None,
+        "creators": [],
+    }
+
+
+def test_only_public_articles_are_found_and_one_of_two_copies(server):
+    assert found(server, "bridge") == ["a1", "b1", "a2"]
+    assert found(server, "bridge", k=1) == ["a1"]
+    assert found(server, "brucke") == ["a4"]
+    assert found(server, entity="harbour bridge") == ["a2", "a1"]
+    assert found(server, "bridge", topic="local") == ["a1"]
+    assert found(server, "bridge", since="2025-03-08", until="2025-03-09T01:00+01:00") == ["a2"]
+
+
+def test_takedowns_and_embargoes_hold_at_once(server):
+    server.post(
+        "articles",
+        {"article_id": "a1", "status": "canceled"},
+        {"article_id": "a2", "embargoed_until": "2199-01-01"},
+        {"article_id": "b1", "status": "withheld"},
+        {"article_id": "a5", "embargoed_until": NOW},
+    )
+    assert sorted(found(server, "bridge")) == ["a5", "b2"]
+
+
+def test_a_posted_text_is_found_at_once_and_the_one_that_it_replaces_is_not(server):
+    server.post("articles", {"article_id": "a1", "headline": "Tunnel closes", "body": "It leaks."})
+    assert found(server, "cracks") == found(server, entity="Harbour") == []
+    [item] = server.get("/search", q="leaking")["items"]
+    assert (item["headline"], item["summary"]) == ("Tunnel closes", None)
+    assert found(server, story="bridge") == ["b1", "a2", "a1"]
+
+    server.post(
+        "articles",
+        {"article_id": "a1", "headline": "Ferry stops"},
+        {"article_id": "new", "headline": "Ferry strike", "embargoed_until": "2199-01-01"},
+        {"article_id": "a2", "headline": "Outranked", "updated_at": "2020-01-01"},
+    )
+    assert found(server, "tunnel") == found(server, "outranked") == []
+    assert found(server, "ferry") == ["a2", "a1"]
+
+
+def test_bad_requests_name_their_field(server):
+    for field, query in [
+        ("q", {}),
+        ("q", {"q": " ", "topic": ""}),
+        ("q", {"q": "x" * 301}),
+        ("k", {"q": "x", "k": "101"}),
+        ("since", {"since": "yesterday"}),
+        ("until", {"until": "2025"}),
+        ("entity", {"entity": "x" * 2001}),
+    ]:
+        answer = server.client.get("/search", params=query)
+        assert (answer.status_code, answer.json()["field"]) == (422, field)
+
+
+def test_a_query_that_takes_too_long_is_given_up(server, monkeypatch):
+    assert found(server, "tolls") == ["b1"]
+    with monkeypatch.context() as patch:
+        patch.setattr(searcher, "MAX_SECONDS", -1)
+        patch.setattr(searcher, "STEPS", 1)
+        assert "rarer words" in server.client.get("/search?q=tolls").json()["detail"]
+    assert found(server, "tolls") == ["b1"]
+
+
+def test_lists_are_served_while_the_index_is_fetched(server, monkeypatch):
+    begun, fetched, connect = threading.Event(), threading.Event(), Shards.connect
+
+    def slowly(shards):
+        begun.set()
+        assert fetched.wait(30)
+        return connect(shards)
+
+    monkeypatch.setattr(Shards, "connect", slowly)
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(found, server, "tolls")
+        assert begun.wait(30)
+        assert server.ids()
+        fetched.set()
+        assert waiting.result() == ["b1"]
+
+
+def test_an_index_that_cannot_be_read_fails_only_search(site):
+    shards = View(site.warehouse, site.warehouse.releases.last()).database("search_index")
+    Path(shards.root.address, shards.paths[0]).write_text("damaged" * 100)
+    client = site.serve().client
+    assert client.get("/search?q=bridge").status_code == 503
+    assert "Bridge closes" in client.get("/newsroom").text
+
+
+def test_a_release_without_an_index_says_so_and_still_has_top_stories(site, capsys):
+    drop_index(site.warehouse)
+    client = site.serve().client
+    answer, page = client.get("/search?q=bridge"), client.get("/newsroom")
+    assert (answer.status_code, page.status_code) == (404, 200)
+    status, said = command(capsys, "search", "bridge", "-w", site.warehouse.root.address)
+    assert status == 2
+    assert all("has no search index" in text for text in (answer.text, page.text, said))
+    assert "Bridge closes" in page.text
+    assert "Secret" not in page.text
+
+
+def test_search_and_the_page_work_while_the_store_is_down(server):
+    server.client.app.state.service.store_fault = "refused"
+    server.post("articles", {"article_id": "a1", "status": "withheld"})
+    assert found(server, "bridge") == ["b1", "a2"]
+    page = server.client.get("/newsroom").text
+    assert ("Ferries" in page, "Bridge closes" in page) == (True, False)
+
+
+def test_the_command_prints_the_public_matches(indexed, capsys):
+    def search(*words):
+        return command(capsys, "search", *words, "-w", indexed.root.address)
+
+    first = "1 Bridge closes a1 · 2025-03-07 12:00 · transport Cracks shut the harbour bridge."
+    assert search("bridge", "-k", "1") == search('"harbour', 'bridge"') == (0, first)
+    assert search("--entity", "Harbour Bridge", "--until", "2025-03-08") == (0, first)
+    for word in ("zeppelin", "xylophone", "quokka", "*"):
+        assert search(word) == (0, "No public article matches.")
+    for words in [[], ["x", "-k", "0"], ["--since", "soon"]]:
+        assert search(*words)[0] == 2
+
+
+def test_a_refresh_keeps_the_index_current(refreshed, capsys):
+    words = ["search", "--since", "2025-01-01", "-k", "20", "-w", refreshed.root.address]
+    said = command(capsys, *words)[1]
+    assert ("article a11 " in said, "article a1 " in said) == (True, False)
