@@ -16,16 +16,9 @@ NOW = datetime(2025, 3, 10, tzinfo=UTC)
 
 
 def change(name, body, headline="", language="en", day=1, public=None, **card):
-    texts = {"headline": headline, "description": "", "body": body}
-    return {field: Stems(language).of(text) for field, text in texts.items()} | {
-        "article_id": name,
-        "text_digest": hash((headline, body)),
-        "card_digest": 0,
-        "language": language,
-        "published_at": day and NOW.replace(day=day).timestamp(),
-        "public_at": public and NOW.replace(day=public).timestamp(),
-        "card": Card(article_id=name, **card).model_dump_json(),
-    }
+    own = Card(article_id=name, published_at=day and NOW.replace(day=day), **card)
+    made = indexing.change_of(own, {"headline": headline, "body": body}, Stems(language))
+    return made | {"public_at": public and NOW.replace(day=public).timestamp()}
 
 
 def hits(changes, query, length=10):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from newsmill.analysis.cards import Card
-from newsmill.analysis.search_terms import language_term
+from newsmill.analysis.search_terms import Stems, language_term
 from newsmill.text.words import TEXT_FIELDS
 
 # Every match is joined with `articles`, so that table is narrow. Times are seconds since 1970.
@@ -30,6 +30,20 @@ Change = Mapping[str, Any]
 
 def digests(index: sqlite3.Connection) -> sqlite3.Cursor:
     return index.execute("SELECT article_id, text_digest, card_digest FROM articles")
+
+
+def change_of(card: Card, article: Mapping[str, Any], stems: Stems) -> Change:
+    """Give an article's change without Spark, for an index that only this process keeps."""
+    terms = {field: stems.of(article.get(field) or "") for field in TEXT_FIELDS}
+    return terms | {
+        "article_id": card.article_id,
+        "text_digest": hash((stems.language, *terms.values())),
+        "card_digest": None,
+        "language": stems.language,
+        "published_at": card.published_at and card.published_at.timestamp(),
+        "public_at": None,
+        "card": card.model_dump_json(),
+    }
 
 
 def update(index: sqlite3.Connection, changes: Iterable[Change]) -> Counter[str]:

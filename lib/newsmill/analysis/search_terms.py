@@ -26,7 +26,7 @@ class Stems(dict[str, str]):
     """Each token's term in one language, worked out once. It serves one thread."""
 
     def __init__(self, language: str) -> None:
-        self._stemmer = None
+        self.language, self._stemmer = language, None
         with suppress(KeyError, UnicodeError):
             self._stemmer = Stemmer.Stemmer(NORWEGIAN.get(language, language), 0)
 

@@ -14,7 +14,6 @@ from newsmill.analysis.search import Hit, Index, Query
 from newsmill.analysis.search_terms import Stems, main_language
 from newsmill.serving.catalogue import Catalogue
 from newsmill.serving.clock import moment
-from newsmill.text.words import TEXT_FIELDS
 from newsmill.warehouse.live_lines import Event
 
 # What a correction keeps of the release's analysis. The rest quotes the text that it replaces.
@@ -39,18 +38,8 @@ class Indexes:
     def _changes(self, rows: Iterable[Event], catalogue: Catalogue) -> Iterator[indexing.Change]:
         stems = cache(Stems)
         for row in rows:
-            card = self._card(row, catalogue)
             language = main_language(row.get("language") or self._default_language)
-            terms = {field: stems(language).of(row.get(field) or "") for field in TEXT_FIELDS}
-            yield terms | {
-                "article_id": card.article_id,
-                "text_digest": hash((language, *terms.values())),
-                "card_digest": None,
-                "language": language,
-                "published_at": card.published_at and card.published_at.timestamp(),
-                "public_at": None,
-                "card": card.model_dump_json(),
-            }
+            yield indexing.change_of(self._card(row, catalogue), row, stems(language))
 
     def _card(self, row: Event, catalogue: Catalogue) -> Card:
         earlier = self.released.cards([row["article_id"]])
