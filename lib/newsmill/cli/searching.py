@@ -61,9 +61,10 @@ def _print(console: Console, hits: list[Hit]) -> None:
     if not hits:
         console.print("No public article matches.")
         return
-    table = Table.grid(Column(justify="right"), Column(overflow="fold"), padding=(0, 2, 1, 0))
+    table = Table.grid(Column(justify="right"), Column(overflow="fold"), padding=(0, 2))
     for rank, (card, _) in enumerate(hits, 1):
         table.add_row(str(rank), _entry(card))
+        table.add_row()
     console.print(table)
 
 
