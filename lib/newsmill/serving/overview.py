@@ -38,7 +38,7 @@ class Overview:
 
 
 def hourly_reads(edition: Edition, moment: Moment) -> dict[str, float]:
-    """Give the most read and the newest articles, with the rate that `trending` goes by."""
+    """Give the most read and the newest articles, with their reads an hour."""
     numbers, _ = edition.candidates.choose(moment, None)
     records = edition.stories.records[numbers]
     decay = np.exp2((records[:, [TIME]] - moment.counted) / SPANS)
