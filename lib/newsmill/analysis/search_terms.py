@@ -18,10 +18,6 @@ POSSESSIVE = re.compile(r"['’][sS]\b")
 QUOTES = re.compile('["“”„«»]')
 
 
-def main_language(tag: str) -> str:
-    return re.split("[-_]", tag.strip().lower())[0]
-
-
 class Stems(dict[str, str]):
     """Each token's term in one language, worked out once. It serves one thread."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from functools import cache
+from functools import cache, partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,7 +11,8 @@ from pyspark.sql import functions as F
 
 from newsmill.analysis import indexing
 from newsmill.analysis.cards import SHOWN_LENGTH
-from newsmill.analysis.search_terms import Stems, main_language
+from newsmill.analysis.languages import base_language
+from newsmill.analysis.search_terms import Stems
 from newsmill.pipeline.frames import map_batches, read_parquet
 from newsmill.pipeline.job import Context, job
 from newsmill.text.words import TEXT_FIELDS, VocabularySettings
@@ -55,13 +56,14 @@ def search_index(
         article_summaries and article_summaries.select("article_id", "summary"),
         sentiment and sentiment.where(F.col("words") > 0).select("article_id", "polarity"),
     ]
-    rows = _entries(articles, list(filter(None, findings)), settings.default_language)
+    rows = _entries(articles, list(filter(None, findings)))
     predecessor = context.predecessor()
     start = predecessor.database(SEARCH_INDEX) if predecessor else None
     if start:
         rows = _changed(rows, _digests(start, context))
     # Through files, so that the tasks find the stems and the driver holds one batch at a time.
-    stemmed = map_batches(rows.select(CHANGES.names), _with_terms, CHANGES)
+    with_terms = partial(_with_terms, settings.default_language)
+    stemmed = map_batches(rows.select(CHANGES.names), with_terms, CHANGES)
     stemmed.write.parquet(context.staging.url(CHANGED), mode="overwrite")
     with databases.writing(context.staging, FILE, start) as index:
         counts = indexing.update(index, _staged(context))
@@ -76,7 +78,7 @@ def _best_first(entities: DataFrame) -> DataFrame:
     return entities.groupBy("article_id").agg(ranked["entity"].alias("entities"))
 
 
-def _entries(articles: DataFrame, findings: list[DataFrame], default_language: str) -> DataFrame:
+def _entries(articles: DataFrame, findings: list[DataFrame]) -> DataFrame:
     """Give each usable article with its card, and digests of both."""
     rows = articles.where(F.coalesce("status", F.lit("usable")) == "usable")
     for finding in findings:
@@ -93,7 +95,6 @@ def _entries(articles: DataFrame, findings: list[DataFrame], default_language: s
     }
     described = {
         "card": F.to_json(F.struct(*(value.alias(name) for name, value in fields.items()))),
-        "language": F.coalesce("language", F.lit(default_language)),
         "published_at": F.col("published_at").cast("double"),
         "public_at": F.greatest("published_at", "embargoed_until").cast("double"),
     }
@@ -123,9 +124,9 @@ def _changed(rows: DataFrame, known: DataFrame) -> DataFrame:
     return changed.withColumns({name: F.when(has_new_text, F.col(name)) for name in TEXT_FIELDS})
 
 
-def _with_terms(batch: pa.RecordBatch) -> dict[str, pa.Array | list[str]]:
+def _with_terms(default_language: str, batch: pa.RecordBatch) -> dict[str, pa.Array | list[str]]:
     stems = cache(Stems)
-    languages = [main_language(tag or "") for tag in batch["language"].to_pylist()]
+    languages = [base_language(tag, default_language) for tag in batch["language"].to_pylist()]
     terms = {
         field: [
             stems(language).of(text or "")

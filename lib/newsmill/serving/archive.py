@@ -10,8 +10,9 @@ import numpy as np
 
 from newsmill.analysis import indexing
 from newsmill.analysis.cards import SHOWN_LENGTH, Card
+from newsmill.analysis.languages import base_language
 from newsmill.analysis.search import Hit, Index, Query
-from newsmill.analysis.search_terms import Stems, main_language
+from newsmill.analysis.search_terms import Stems
 from newsmill.serving.catalogue import Catalogue
 from newsmill.serving.clock import moment
 from newsmill.warehouse.live_lines import Event
@@ -38,7 +39,7 @@ class Indexes:
     def _changes(self, rows: Iterable[Event], catalogue: Catalogue) -> Iterator[indexing.Change]:
         stems = cache(Stems)
         for row in rows:
-            language = main_language(row.get("language") or self._default_language)
+            language = base_language(row.get("language"), self._default_language)
             yield indexing.change_of(self._card(row, catalogue), row, stems(language))
 
     def _card(self, row: Event, catalogue: Catalogue) -> Card:
