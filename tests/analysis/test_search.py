@@ -102,3 +102,13 @@ def test_copies_and_embargoed_articles_take_no_places():
     changes = [change(f"copy {n}", "x", day=9 - n, canonical_id="copy 0") for n in range(1, 5)]
     changes += [change("copy 0", "x", day=9, public=11), change("freed", "x", public=10)]
     assert found(changes, "x", length=2) == ["copy 1", "freed"]
+
+
+def test_no_version_of_a_withdrawn_article_stays_in_the_file(tmp_path):
+    connection = sqlite3.connect(tmp_path / "index")
+    others = [change(f"other {n}", f"word{n} " * 20) for n in range(300)]
+    corrected = change("it", "quokka", headline="quokka")
+    for changes in [[change("it", "zebra"), *others], [corrected], [corrected | {"card": None}]]:
+        indexing.update(connection, changes)
+        connection.commit()
+    assert not any(word in (tmp_path / "index").read_bytes() for word in (b"ebra", b"uokka"))

@@ -68,7 +68,7 @@ def _apply(index: sqlite3.Connection, change: Change) -> str:
     known = "SELECT number, text_digest, card FROM articles JOIN cards USING (number)"
     found = index.execute(f"{known} WHERE article_id = :article_id", change).fetchone()
     number, text_digest, card = found or (None, None, None)
-    has_new_text = text_digest != change["text_digest"]
+    has_new_text = change["card"] is None or text_digest != change["text_digest"]
     if found:
         unlabel = "DELETE FROM labels WHERE kind = ? AND key = ? AND number = ?"
         index.executemany(unlabel, _labels(card, number))
