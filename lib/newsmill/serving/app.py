@@ -56,6 +56,7 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
     app.exception_handler(Refusal)(_refused)
     _add_lists(app.router, service)
     _add_search(app.router, service, searcher)
+    _add_annotating(app.router, service)
     _add_events(app.router, service, metrics)
     _add_watching(app.router, service, follower, metrics)
     front_page.add(app.router, service)
@@ -96,6 +97,20 @@ def _add_search(routes: APIRouter, service: Service, searcher: Searcher) -> None
         hidden = {"subjects", "canonical_id"}
         items = [card.model_dump(exclude=hidden) | {"score": score} for card, score in hits]
         return _json({"items": items})
+
+
+def _add_annotating(routes: APIRouter, service: Service) -> None:
+    def annotated(body: bytes) -> dict[str, object]:
+        row, targets = bodies.text(body)
+        annotator = service.edition.catalogue.annotator
+        for place, title in enumerate(targets or ()):
+            if not annotator.resolve(title):
+                raise Refusal(f"targets[{place}]", "the knowledge base has no such title")
+        return annotator.annotate(row, targets)
+
+    @routes.post("/annotate")
+    async def annotate(request: Request) -> Response:
+        return _json(await asyncio.to_thread(annotated, await body_of(request)))
 
 
 def _add_events(routes: APIRouter, service: Service, metrics: Metrics) -> None:

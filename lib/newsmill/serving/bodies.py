@@ -38,6 +38,7 @@ MAX_SHOWN = 200
 MAX_ID = 2000
 MAX_K = 100
 MAX_EXCLUDED = 500
+MAX_TARGETS = 20
 AHEAD_MINUTES = 5
 SOURCE = "POST /articles"
 TICK = timedelta(microseconds=1)
@@ -110,6 +111,13 @@ class _Impression(_Sent):
     at: Past | None = Field(None, validation_alias=AliasChoices("at", "shown_at"))
 
 
+class _Text(_Sent):
+    text: Annotated[str, AfterValidator(_filled)]
+    headline: str | None = None
+    language: str | None = None
+    targets: Annotated[list[Id], Field(max_length=MAX_TARGETS)] | None = None
+
+
 _TYPES: dict[Any, Any] = {
     TEXT: str,
     TEXTS: list[Annotated[str, BeforeValidator(_from_number)]],
@@ -132,10 +140,7 @@ _MOMENT: TypeAdapter[datetime] = TypeAdapter(Time)
 
 def events(kind: Kind, body: bytes, edition: Edition) -> list[Event]:
     """Give the events of a body, as the log takes them. One fault refuses them all."""
-    try:
-        given = from_json(body, allow_inf_nan=False)
-    except ValueError as error:
-        raise Refusal("body", f"it is not JSON: {error}", 400) from None
+    given = _parsed(body)
     entries = given if isinstance(given, list) else [given]
     if len(entries) > MAX_EVENTS[kind]:
         raise Refusal("body", f"it has over {MAX_EVENTS[kind]:,} {kind}: send them in parts", 413)
@@ -145,10 +150,26 @@ def events(kind: Kind, body: bytes, edition: Edition) -> list[Event]:
             event = _SHAPES[kind].model_validate(entry, context=limits).model_dump()
             found.append(_article(event) if kind == "articles" else _dated(event, now))
         except (ValidationError, Refusal) as error:
-            fault = error if isinstance(error, Refusal) else refusal(error.errors()[0], kind)
+            fault = (
+                error if isinstance(error, Refusal) else refusal(error.errors()[0], _SHAPES[kind])
+            )
             place = f"[{number}].{fault.field}" if entries is given else fault.field
             raise Refusal(place.removesuffix(".") or "body", fault.cause) from None
     return list(_in_turn(found, now, edition.catalogue)) if kind == "articles" else found
+
+
+def text(body: bytes) -> tuple[Event, list[str] | None]:
+    """Give a text to annotate as a row of `articles`, and its targets."""
+    try:
+        given = _Text.model_validate(_parsed(body))
+    except ValidationError as error:
+        fault = refusal(error.errors()[0], _Text)
+        raise Refusal(fault.field or "body", fault.cause) from None
+    row = {"headline": given.headline, "body": given.text, "language": given.language}
+    try:
+        return _article({"article_id": "text", **row}), given.targets
+    except Refusal as fault:
+        raise Refusal("text", fault.cause) from None
 
 
 def moment(text: str, edition: Edition) -> datetime:
@@ -160,13 +181,20 @@ def moment(text: str, edition: Edition) -> datetime:
         raise Refusal("at", refusal(error.errors()[0]).cause) from None
 
 
-def refusal(error: Any, kind: Kind | None = None) -> Refusal:
+def refusal(error: Any, shape: type[BaseModel] | None = None) -> Refusal:
     """Word one of pydantic's errors."""
     place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])
     cause = error["msg"].removeprefix("Value error, ")
-    if kind and error["type"] in ("extra_forbidden", "model_type"):
-        cause = f"give an object whose fields are among {', '.join(_SHAPES[kind].model_fields)}"
+    if shape and error["type"] in ("extra_forbidden", "model_type"):
+        cause = f"give an object whose fields are among {', '.join(shape.model_fields)}"
     return Refusal(place.removeprefix(".")[:200], cause[0].lower() + cause[1:])
+
+
+def _parsed(body: bytes) -> object:
+    try:
+        return from_json(body, allow_inf_nan=False)
+    except ValueError as error:
+        raise Refusal("body", f"it is not JSON: {error}", 400) from None
 
 
 def _limits(edition: Edition) -> Limits:

@@ -8,11 +8,12 @@ from xxhash import xxh64_intdigest
 from newsmill.ranking.rules import RuleSettings
 from newsmill.ranking.snapshot import unit
 from newsmill.serving import article
+from newsmill.serving.annotator import Annotator
 from newsmill.serving.article import NEVER, Article, Row
-from newsmill.serving.clock import hours
+from newsmill.serving.clock import hours, moment
 from newsmill.serving.mentions import Mentions
 from newsmill.serving.published import Published, grown
-from newsmill.serving.texts import Copies, Embedder
+from newsmill.serving.texts import Copies
 
 UNKNOWN = Article()
 # Rules under which a story is not even quoted in a reason.
@@ -38,7 +39,7 @@ class Catalogue:
         """Each article's running story, as its number in `story_numbers`, or -1."""
         self.story_numbers: dict[str, int] = {}
         self._broken: dict[int, str | None] = {}
-        self._embedder, self._copies = Embedder(published), Copies(published)
+        self.annotator, self._copies = Annotator(published), Copies(published)
 
         rows = published.table("articles", "article_id", *article.STANDING, *article.SHOWN)
         # On a site that gives no articles, the logs are the catalogue.
@@ -132,7 +133,10 @@ class Catalogue:
         return -1 if story is None else numbers.setdefault(story, len(numbers))
 
     def _read_text(self, number: int, row: Row) -> None:
-        if (vector := self._embedder.vector(row)) is not None:
+        since = max(self[number].published_at, self[number].embargoed_until)
+        reading = self.annotator.read(row, None if since == NEVER else moment(since))
+        self.set_analysis(number, reading.entities, reading.story_id)
+        if (vector := reading.vector) is not None:
             if not self.vectors.shape[1]:
                 self.vectors = np.zeros((len(self.vectors), len(vector)), np.float32)
             self.vectors[number], self.lengths[number] = vector, np.linalg.norm(vector)

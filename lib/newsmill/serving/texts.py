@@ -17,30 +17,28 @@ class Embedder:
 
     def __init__(self, published: Published) -> None:
         self._encoder, self._sentences = None, None
-        vocabulary, trained = published.table("vocabulary"), published.model("autoencoder")
         if pretrained := published.model("sentence_encoder"):
             require_extra("onnxruntime", "tokenizers")
             self._sentences = SentenceEncoder(**pretrained)
-        elif vocabulary and trained:
+        elif trained := published.model("autoencoder"):
             self._encoder = Encoder(**trained)
-            words, numbers = vocabulary["word"].to_pylist(), vocabulary["word_index"].to_pylist()
-            self._index = dict(zip(words, numbers, strict=True))
-            self._splitter = WordSplitter(VocabularySettings(**published.settings["vocabulary"]))
-            self._fields = published.settings["metadata"]["label_fields"]
+        vocabulary = published.table("vocabulary", "word", "word_index")
+        self._index = dict(zip(*vocabulary.to_pydict().values(), strict=True)) if vocabulary else {}
+        self._splitter = WordSplitter(VocabularySettings(**published.settings["vocabulary"]))
+        self._fields = published.settings["metadata"]["label_fields"]
 
-    def vector(self, row: Row) -> np.ndarray | None:
+    def words(self, row: Row) -> np.ndarray:
+        """Give the article's row of `article_words`."""
+        labels = (f"{field}:{label}" for field in self._fields for label in row.get(field) or ())
+        bag = self._splitter.words(row).union(labels) if self._index else ()
+        return np.array(sorted(self._index[w] for w in bag if w in self._index), np.int32)
+
+    def vector(self, row: Row, words: np.ndarray) -> np.ndarray | None:
         if self._sentences:
             text = " ".join(" ".join(row.get(field) or "" for field in TEXT_FIELDS).split())
             length = CHARACTERS_PER_TOKEN * int(self._sentences.max_tokens)
             return self._sentences.encode([text[:length]])[0]
-        if self._encoder:
-            labels = (
-                f"{field}:{label}" for field in self._fields for label in row.get(field) or ()
-            )
-            bag = self._splitter.words(row).union(labels)
-            words = np.array(sorted(self._index[w] for w in bag if w in self._index), np.int32)
-            return self._encoder.encode(words, np.array([0, len(words)]))[0]
-        return None
+        return self._encoder.encode(words, np.array([0, len(words)]))[0] if self._encoder else None
 
 
 class Copies:
