@@ -213,6 +213,34 @@ def test_the_demo_builds_every_table_and_is_marked_synthetic(demo):
     assert list(demo.glob("logs/*/*/events.out.tfevents.*"))
 
 
+def test_the_server_says_of_a_text_what_the_jobs_said_of_its_article(demo, tmp_path):
+    results, warehouse = newsmill.open(demo), copy_of(Warehouse(demo), tmp_path)
+    names = ("entities", "stories", "article_summaries", "sentiment")
+    entities, stories, summaries, tones = (results.table(n).set_index("article_id") for n in names)
+    articles = results.table("articles").query("status == 'usable' and description.isna()")
+    told = articles[articles["article_id"].isin(stories.index)].head(10)
+    assert len(told) == 10
+    with Site(warehouse, tmp_path) as site:
+        server = site.serve()
+        catalogue = server.edition.catalogue
+        for row in told.itertuples():
+            name, text = row.article_id, {"headline": row.headline, "language": row.language}
+            own = entities.loc[[name]].set_index("entity")["score"]
+            asked = text | {"text": row.body, "targets": [own.idxmax().lower()]}
+            said = server.send("annotate", asked).json()
+            assert {e["entity"]: e["score"] for e in said["entities"]} == pytest.approx(dict(own))
+            assert said["story"] == pytest.approx(dict(stories.loc[name]))
+            assert said["summary"] == summaries.loc[name, "summary"]
+            assert said["sentiment"] == pytest.approx(dict(tones.loc[name]))
+            assert said["topic"]["method"] == "classifier"
+            assert said["relevance"][0]["target"] == own.idxmax()
+            assert 0 < said["relevance"][0]["relevance"] <= 1
+
+            server.post("articles", text | {"article_id": f"{name}-again", "body": row.body})
+            first, again = (catalogue.numbers[n] for n in (name, f"{name}-again"))
+            assert catalogue.story_of[again] == catalogue.story_of[first] >= 0
+
+
 def test_the_demos_lists_beat_most_read(demo):
     metrics = newsmill.open(demo).table("metrics").set_index(["protocol", "metric", "model"])
     lists = metrics["value"].sort_index().loc["lists", "ndcg@10"]
