@@ -1,6 +1,6 @@
 """Each adjective's polarity, from its distances to two poles in the graph of synonyms.
 
-Kamps et al. (2004) count the steps of the shortest path, which one odd sense of one word can cut
+The shortest path to a pole leaves many words tied, and one odd sense of one word can cut it
 short. Here a distance counts all paths: it is -log E[DISCOUNT ** steps] for a random walk that ends
 at the pole. A step to an antonym swaps the poles.
 """
@@ -24,7 +24,7 @@ DISCOUNT = 0.97
 STEPS = 150
 
 Pole = Annotated[tuple[str, ...], Field(min_length=1)]
-POLES = {
+POLES: dict[str, tuple[Pole, Pole]] = {
     "de": (
         ("gut", "hervorragend", "angenehm", "erfolgreich", "nützlich", "glücklich", "ehrlich"),
         ("schlecht", "schrecklich", "unangenehm", "erfolglos", "schädlich", "traurig", "unehrlich"),
