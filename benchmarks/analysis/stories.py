@@ -25,7 +25,7 @@ from newsmill.pipeline.job import Context
 from newsmill.warehouse.folder import Folder
 
 # The rival's k, as multiples of the true number of stories.
-MULTIPLES = (0.5, 0.75, 1, 1.25)
+MULTIPLES = (0.1, 0.25, 0.5, 1, 1.25)
 SEEDS, NIGHTS = 3, 4
 
 
