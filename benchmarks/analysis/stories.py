@@ -111,7 +111,8 @@ def scores(
         return adjusted_rand_score(truth, labels[labelled])
 
     ks = [round(multiple * truth.nunique()) for multiple in MULTIPLES]
-    return [ours, found.notna().mean(), *(np.mean([rival(k, s) for s in range(SEEDS)]) for k in ks)]
+    theirs = [sum(rival(k, seed) for seed in range(SEEDS)) / SEEDS for k in ks]
+    return [ours, found.notna().mean(), *theirs]
 
 
 def rival_headings() -> list[str]:
