@@ -20,6 +20,7 @@ from sklearn.metrics import adjusted_rand_score
 from benchmarks.workshop import Site, site
 from newsmill.analysis.stories import StorySettings
 from newsmill.enrichment.stories import stories, story_centres
+from newsmill.mill import Inputs
 from newsmill.pipeline.frames import collect
 from newsmill.pipeline.job import Context
 from newsmill.warehouse.folder import Folder
@@ -44,9 +45,9 @@ def main() -> None:
     fortnights = list(pairwise(pd.date_range(start, end, freq="14D")))
 
     with TemporaryDirectory() as scratch, site(Path(scratch, "w"), changes) as opened:
-        given = [("articles", write_news(news, Path(scratch, "news.jsonl")))]
+        given: Inputs = [("articles", write_news(news, Path(scratch, "news.jsonl")))]
         if table == "entities":
-            given.append(("wikipedia", write_dump(known, Path(scratch, "wikipedia.xml"))))
+            given = [*given, ("wikipedia", write_dump(known, Path(scratch, "wikipedia.xml")))]
         opened.build(table, given)
         print(f"| Window | Stories by {args.by} | In a story |", *rival_headings())
         for name, windows in [("three months", [(start, end)]), ("14 days", fortnights)]:
