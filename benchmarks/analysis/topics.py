@@ -146,6 +146,7 @@ def without_labels(data: Path, folder: Path) -> None:
             index = NearestNeighbors(n_neighbors=10, metric="cosine").fit(vectors)
             nearest = index.kneighbors(return_distance=False)
             print(f"| {name} | {(sections[nearest] == sections[:, None]).mean():.1%} |")
+        print(f"\n{own.outcomes['triplets'].counters['anchors']:,} of {len(news):,} are anchors")
 
 
 def main(data: Path, parts: list[str]) -> None:

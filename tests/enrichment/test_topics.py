@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from newsmill.analysis import topic_classifier as fitting
 from newsmill.analysis.topic_classifier import Classifier, Inputs
 from newsmill.analysis.topic_tree import TopicSettings, TopicTree
-from newsmill.analysis.topic_vote import SHARPNESS, Voter
+from newsmill.analysis.topic_vote import Voter
 from newsmill.enrichment import voted_topics as voting
 from newsmill.enrichment.topics import _labels, topic_classifier, topics
 from newsmill.pipeline.job import NothingToDo
@@ -98,11 +98,11 @@ def test_a_retired_topic_counts_for_the_one_above_it():
     assert found == ["m:sport", "m:chess", "m:law", None]
 
 
-@pytest.mark.parametrize(("level", "topic", "share"), [(1, "m:sport", 0.6), (2, "m:law", 0.4)])
-def test_votes_add_up_at_the_chosen_level(mapped, level, topic, share):
+@pytest.mark.parametrize(("level", "topic", "votes"), [(1, "m:sport", 0.6), (2, "m:law", 0.4)])
+def test_votes_add_up_at_the_chosen_level(mapped, level, topic, votes):
     voter = Voter(mapped(level=level), Knowledge())
     (found,) = voter.vote([{"Chess": 0.3, "Football": 0.3, "Law": 0.4}])
-    assert (found.topic, found.score, found.method) == (topic, pytest.approx(share), "vote")
+    assert (found.topic, found.score, found.method) == (topic, pytest.approx(votes / 1.5), "vote")
 
 
 def test_an_entity_votes_once_for_its_nearest_topic_and_is_looked_up_once(mapped):
@@ -110,7 +110,7 @@ def test_an_entity_votes_once_for_its_nearest_topic_and_is_looked_up_once(mapped
     voter = Voter(mapped(), knowledge)
     found, unrelated, empty = voter.vote([{"Rook": 1, "Jury": 1}, {"Moss": 1}, {}])
     assert found.name == "sport"
-    assert found.score == pytest.approx(1 / (1 + (0.5 / 0.9) ** SHARPNESS))
+    assert found.score == pytest.approx(0.9**4 / (0.9**4 + 0.5**4 + 0.5))
     assert (unrelated, empty) == (None, None)
     assert voter.vote([{"Jury": 1}])[0].topic == "m:law"
     assert sorted(knowledge.asked) == ["Jury", "Moss", "Rook"]

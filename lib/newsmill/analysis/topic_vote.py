@@ -14,6 +14,8 @@ from newsmill.analysis.topic_tree import Prediction, TopicTree
 # A vote counts as its relatedness to this power. A country is a little related to every topic,
 # and most articles name one.
 SHARPNESS = 4
+# So much weight goes to no topic, so that a few weak votes get a low score even if they agree.
+ABSTENTION = 0.5
 CACHED_ENTITIES = 200_000
 ENTITIES_AT_ONCE = 1000
 
@@ -102,4 +104,4 @@ class Voter:
         if not (total := sum(votes.values())):
             return None
         topic = max(sorted(votes), key=votes.__getitem__)
-        return Prediction(topic, self._names[topic], votes[topic] / total, "vote")
+        return Prediction(topic, self._names[topic], votes[topic] / (total + ABSTENTION), "vote")

@@ -20,8 +20,8 @@ from newsmill.warehouse.schemas import TRIPLETS
 
 # The editors' labels are used if they give this share of the anchors that the vote would.
 ENOUGH_LABELS = 0.1
-# A voted topic serves as a label only if it won more than this share of its article's votes.
-MAJORITY = 0.5
+# A voted topic serves as a label only above this score. Weaker ones make the vectors worse.
+CLEAR_VOTE = 0.5
 
 
 class TripletSettings(Section):
@@ -100,7 +100,7 @@ def _draw(labelled: pa.Table, settings: TripletSettings, context: Context) -> _D
 
 
 def _as_labels(voted_topics: DataFrame, articles: DataFrame) -> DataFrame:
-    clear = voted_topics.where(F.col("score") > MAJORITY).join(articles, "article_id", "left_semi")
+    clear = voted_topics.where(F.col("score") > CLEAR_VOTE).join(articles, "article_id", "left_semi")
     return clear.select("article_id", F.array("topic").alias("labels"))
 
 
