@@ -100,8 +100,9 @@ def _draw(labelled: pa.Table, settings: TripletSettings, context: Context) -> _D
 
 
 def _as_labels(voted_topics: DataFrame, articles: DataFrame) -> DataFrame:
-    clear = voted_topics.where(F.col("score") > CLEAR_VOTE).join(articles, "article_id", "left_semi")
-    return clear.select("article_id", F.array("topic").alias("labels"))
+    clear = voted_topics.where(F.col("score") > CLEAR_VOTE)
+    own = clear.join(articles, "article_id", "left_semi")
+    return own.select("article_id", F.array("topic").alias("labels"))
 
 
 def _labelled(
