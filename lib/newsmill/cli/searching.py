@@ -69,7 +69,7 @@ def _print(console: Console, hits: list[Hit]) -> None:
 
 
 def _entry(card: Card) -> Text:
-    date = card.published_at and f"{card.published_at.astimezone(UTC):%Y-%m-%d %H:%M}"
+    date = f"{card.published_at.astimezone(UTC):%Y-%m-%d %H:%M}" if card.published_at else ""
     facts = [card.article_id, date, card.topic_name or card.topic or ", ".join(card.categories)]
     lines = [
         (card.headline or f"article {card.article_id}", "bold"),

@@ -81,7 +81,8 @@ class Archive:
 
     def cards(self, ids: Iterable[str]) -> list[Card]:
         """Give those that are public. Without an index, the catalogue knows a little."""
-        public, found = list(filter(self._is_public, ids)), {}
+        public = list(filter(self._is_public, ids))
+        found: dict[str, Card] = {}
         for index in (self.indexes.released, self.indexes.live) if self.indexes else ():
             found |= {card.article_id: card for card in index.cards(public)}
         return [found.get(name) or _bare_card(name, self.catalogue) for name in public]

@@ -29,16 +29,18 @@ def add(routes: APIRouter, service: Service, searcher: Searcher) -> None:
     async def newsroom(request: Request) -> Response:
         given = {name: request.query_params.get(name, "").strip() for name in FIELDS}
         moment = service.moment(service.edition.clock.present())
-        facts = {"given": given, "address": _address, "now": clock.moment(moment.counted)}
-        show = partial(page, service=service, most=MAX_MEMBERS, **facts)
+        shared = {"given": given, "address": _address, "now": clock.moment(moment.counted)}
+
+        def show(name: str, status: int = 200, **facts: Any) -> Response:
+            return page(name, service, status, most=MAX_MEMBERS, **shared, **facts)
+
         try:
             if query := queries.read(given, service.edition):
                 hits = await searcher.search(query, MAX_MEMBERS, moment)
                 cards, number = [card for card, _ in hits], request.query_params.get("page", "")
                 return show("results.html", fault=None, **_results(query, cards, number))
         except Refusal as refusal:
-            facts = _results(Query(), [], "")
-            return show("results.html", status=refusal.status, fault=refusal, **facts)
+            return show("results.html", refusal.status, fault=refusal, **_results(Query(), [], ""))
 
         reads = hourly_reads(service.edition, moment)
         bare, fault = Archive(service.edition.catalogue, moment.public), None
