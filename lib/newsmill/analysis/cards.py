@@ -1,6 +1,7 @@
 """What the search index holds of an article beside its words, and the labels that find it."""
 
 import unicodedata
+from collections.abc import Sequence
 from datetime import datetime
 
 from pydantic import BaseModel
@@ -38,7 +39,7 @@ class Card(BaseModel):
         """Give each filter with the keys by which it finds the article."""
         topics = [name for name in (self.topic, self.topic_name) if name]
         topics += self.categories + self.subjects
-        names = {
+        names: dict[str, Sequence[str | None]] = {
             "entity": self.entities,
             "topic": topics + [code.rpartition(":")[2] for code in topics],
             "story": [self.story_id],

@@ -67,7 +67,7 @@ def update(index: sqlite3.Connection, changes: Iterable[Change]) -> Counter[str]
 def _apply(index: sqlite3.Connection, change: Change) -> str:
     known = "SELECT number, text_digest, card FROM articles JOIN cards USING (number)"
     found = index.execute(f"{known} WHERE article_id = :article_id", change).fetchone()
-    number, text_digest, card = found or (None, None, None)
+    number, text_digest, card = found or (None, None, "")
     has_new_text = change["card"] is None or text_digest != change["text_digest"]
     if found:
         unlabel = "DELETE FROM labels WHERE kind = ? AND key = ? AND number = ?"
