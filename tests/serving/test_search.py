@@ -14,6 +14,8 @@ from newsmill.warehouse.databases import Shards
 from newsmill.warehouse.view import View
 from small_site import NOW, command, copy_of
 
+LEAK = "Water leaks through the roof of the old road tunnel."
+
 
 @pytest.fixture(scope="module")
 def indexed(released, spark, frame, tmp_path_factory):
@@ -72,10 +74,10 @@ def test_takedowns_and_embargoes_hold_at_once(server):
 
 
 def test_a_posted_text_is_found_at_once_and_the_one_that_it_replaces_is_not(server):
-    server.post("articles", {"article_id": "a1", "headline": "Tunnel closes", "body": "It leaks."})
+    server.post("articles", {"article_id": "a1", "headline": "Tunnel closes", "body": LEAK})
     assert found(server, "cracks") == found(server, entity="Harbour") == []
     [item] = server.get("/search", q="leaking")["items"]
-    assert (item["headline"], item["summary"]) == ("Tunnel closes", None)
+    assert (item["headline"], item["summary"]) == ("Tunnel closes", LEAK)
     assert found(server, story="bridge") == ["b1", "a2", "a1"]
 
     server.post(

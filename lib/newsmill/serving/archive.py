@@ -17,7 +17,7 @@ from newsmill.serving.catalogue import Catalogue
 from newsmill.serving.clock import moment
 from newsmill.warehouse.live_lines import Event
 
-# What a correction keeps of the release's analysis. The rest quotes the text that it replaces.
+# What a correction keeps where its own text gives none. The rest would quote the old text.
 LASTING = ("story_id", "topic", "topic_name")
 
 
@@ -51,7 +51,10 @@ class Indexes:
             "creators": _labels(row, "creators"),
             "provider": row.get("provider"),
         }
-        return _bare_card(row["article_id"], catalogue).model_copy(update=known)
+        found = {
+            field: value for field, value in _analysis(row, catalogue).items() if value is not None
+        }
+        return _bare_card(row["article_id"], catalogue).model_copy(update=known | found)
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,22 @@ class Archive:
 
 def recency(card: Card) -> float:
     return card.published_at.timestamp() if card.published_at else -np.inf
+
+
+def _analysis(row: Event, catalogue: Catalogue) -> dict[str, object]:
+    said = catalogue.annotator.annotate(row, targets=[])
+    topic, tone = said["topic"] or {}, said["sentiment"] or {}
+    links = sorted(said["entities"] or (), key=lambda link: (-link["score"], link["entity"]))
+    # The story that the lists go by, which also depends on the article's date.
+    story = catalogue.story_of[catalogue.numbers[row["article_id"]]]
+    return {
+        "summary": said["summary"],
+        "polarity": tone["polarity"] if tone.get("words") else None,
+        "topic": topic.get("topic"),
+        "topic_name": topic.get("name"),
+        "story_id": list(catalogue.story_numbers)[story] if story >= 0 else None,
+        "entities": list(dict.fromkeys(link["entity"] for link in links)),
+    }
 
 
 def _bare_card(article_id: str, catalogue: Catalogue) -> Card:
