@@ -33,7 +33,7 @@ def page() -> str:
         lines += ["| Key | Default | Meaning |", "|---|---|---|"]
         for key, default in section().model_dump(mode="json").items():
             meaning = " ".join((section.model_fields[key].description or "").split())
-            shown = "unset" if default is None else f"`{json.dumps(default)}`"
+            shown = "unset" if default is None else f"`{json.dumps(default, ensure_ascii=False)}`"
             lines.append(f"| `{key}` | {shown} | {meaning} |")
         lines.append("")
     return "\n".join(lines)

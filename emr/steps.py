@@ -16,15 +16,14 @@ def steps(jobs: Sequence[Job]) -> list[dict[str, object]]:
     """Give the steps between ingest and publish, in order.
 
     A script builds all that its job needs, so few jobs need a step: each network, which may want
-    GPUs, and each trained job that no other trained job builds on.
+    GPUs, and the last trained job. `publish` builds what is left.
     """
     trained = [job for job in in_order(jobs, jobs) if job.trains]
-    built_on = {need.name for job in trained for need in in_order(jobs, [job])[:-1]}
     found: list[dict[str, object]] = []
     done: set[str] = set()
     for job in trained:
         is_network = TrainingSettings in job.sections.values()
-        if is_network or job.name not in built_on:
+        if is_network or job is trained[-1]:
             builds = [need.name for need in in_order(jobs, [job]) if need.name not in done]
             done.update(builds)
             found.append({"job": job.name, "network": is_network, "builds": builds})

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from xml.sax.saxutils import escape
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import adjusted_rand_score
 
+from benchmarks.analysis.entities import write_dump
 from benchmarks.workshop import Site, site
 from newsmill.analysis.stories import StorySettings
 from newsmill.enrichment.stories import stories, story_centres
@@ -47,7 +47,7 @@ def main() -> None:
     with TemporaryDirectory() as scratch, site(Path(scratch, "w"), changes) as opened:
         given: Inputs = [("articles", write_news(news, Path(scratch, "news.jsonl")))]
         if table == "entities":
-            given = [*given, ("wikipedia", write_dump(known, Path(scratch, "wikipedia.xml")))]
+            given = [*given, ("wikipedia", str(write_dump(known, Path(scratch, "wikipedia.xml"))))]
         opened.build(table, given)
         print(f"| Window | Stories by {args.by} | In a story |", *rival_headings())
         for name, windows in [("three months", [(start, end)]), ("14 days", fortnights)]:
@@ -64,16 +64,6 @@ def between(events: pd.DataFrame, start: pd.Timestamp, end: pd.Timestamp) -> pd.
 def write_news(news: pd.DataFrame, path: Path) -> str:
     rows = news[["article_id", "published_at", "body"]].assign(language="en")
     rows.to_json(path, orient="records", lines=True, date_format="iso")
-    return str(path)
-
-
-def write_dump(events: pd.DataFrame, path: Path) -> str:
-    pages = "".join(
-        f"<page><title>Event {event.article_id}</title><ns>0</ns>"
-        f"<revision><text>{escape(event.wikitext)}</text></revision></page>\n"
-        for event in events.itertuples()
-    )
-    path.write_text(f'<mediawiki xml:lang="en">\n{pages}</mediawiki>\n', "utf-8")
     return str(path)
 
 

@@ -21,7 +21,7 @@ def test_the_committed_steps_are_those_of_the_declarations():
     assert committed == SCRIPT["steps"](catalog.RELEASED), "Run python emr/steps.py"
 
 
-def test_networks_and_the_last_trained_jobs_get_steps_and_the_rest_ride_along():
+def test_networks_and_the_last_trained_job_get_steps_and_the_rest_ride_along():
     @job(schemas.VOCABULARY, trains=True)
     def words(): ...
 
