@@ -1,6 +1,6 @@
 """Logistic regression from an article's vector and words to its topic."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -51,7 +51,7 @@ class Classifier:
 
     @classmethod
     def fit(
-        cls, inputs: Inputs, labels: Sequence[Sequence[str]], names: Mapping[str, str], size: int
+        cls, inputs: Inputs, labels: Sequence[Collection[str]], names: Mapping[str, str], size: int
     ) -> Self:
         """Learn the topics of `names`, with a vocabulary of `size`.
 

@@ -58,7 +58,7 @@ def topic_classifier(
         "summary": f"{len(names):,} {field.replace('_', ' ')} from {len(examples):,} articles",
     }
     inputs = _without_labels(examples, vocabulary, autoencoder)
-    return vars(Classifier.fit(inputs, list(filter(None, labels)), names, len(vocabulary)))
+    return vars(Classifier.fit(inputs, [own for own in labels if own], names, len(vocabulary)))
 
 
 @job(TOPICS, per_article=True)
