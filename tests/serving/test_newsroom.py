@@ -68,7 +68,7 @@ def test_an_entity_has_a_page_that_counts_only_what_is_public(page):
     assert page.locator("h1 bdi").inner_text() == "Harbour Bridge"
     assert page.inner_text("#found").startswith("2 articles")
     assert (bars(page, "entity"), bars(page, "topic")) == ({"Harbour": "1"}, {"transport": "2"})
-    assert page.inner_text("#tones").strip() == "1 negative"
+    assert page.inner_text("#tones").strip() == "1 neutral 1 negative"
 
 
 def test_titles_headlines_and_queries_stay_text(page):
@@ -84,12 +84,12 @@ def test_titles_headlines_and_queries_stay_text(page):
 
 def test_live_clicks_decide_what_is_hot_and_a_takedown_ends_it(page):
     story = {"article_id": "c1", "headline": "Storm", "published_at": str(NOW)}
-    post(page, "articles", story | {"creators": ["weather desk"], "provider": "coast wire"})
+    post(page, "articles", story | {"creators": ["weather desk"], "provider": "nprov:coast"})
     post(page, "clicks", *({"user_id": n, "article_id": "c1", "at": str(NOW)} for n in range(500)))
     page.goto("/newsroom")
     assert headlines(page)[0] == "Storm"
     # 500 times the mean of ln 2 / half-life, over half-lives from five minutes to a week.
-    assert bars(page, "provider") == {"coast wire": "994"}
+    assert bars(page, "provider") == {"coast": "994"}
     assert list(bars(page, "author")) == ["weather desk", "sports desk"]
     post(page, "articles", {"article_id": "c1", "status": "withheld"})
     page.reload()

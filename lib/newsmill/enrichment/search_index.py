@@ -54,7 +54,7 @@ def search_index(
         topics and topics.select("article_id", "topic", F.col("name").alias("topic_name")),
         stories and stories.select("article_id", "story_id"),
         article_summaries and article_summaries.select("article_id", "summary"),
-        sentiment and sentiment.where(F.col("words") > 0).select("article_id", "polarity"),
+        sentiment and sentiment.select("article_id", "polarity"),
     ]
     rows = _entries(articles, list(filter(None, findings)))
     predecessor = context.predecessor()

@@ -111,7 +111,7 @@ def _analysis(row: Event, catalogue: Catalogue) -> dict[str, object]:
     story = catalogue.story_of[catalogue.numbers[row["article_id"]]]
     return {
         "summary": said["summary"],
-        "polarity": tone["polarity"] if tone.get("words") else None,
+        "polarity": tone.get("polarity"),
         "topic": topic.get("topic"),
         "topic_name": topic.get("name"),
         "story_id": list(catalogue.story_numbers)[story] if story >= 0 else None,

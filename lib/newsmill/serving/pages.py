@@ -1,5 +1,6 @@
 """Fills the pages' templates."""
 
+import re
 from functools import cache
 from typing import Any
 
@@ -32,6 +33,11 @@ def label(code: str) -> str:
     return words.clipped(code.rpartition(":")[2] or code, 40)
 
 
+def byline(name: str) -> str:
+    """Leave out the scheme of an author's or a provider's code, but nothing of a name or a URL."""
+    return words.clipped(re.sub(r"^[\w-]+:(?=\w\S*$)", "", name), 60)
+
+
 def tone(polarity: float) -> str:
     return "neutral" if abs(polarity) < NEUTRAL else "positive" if polarity > 0 else "negative"
 
@@ -45,5 +51,10 @@ def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader("newsmill.serving"), autoescape=True, undefined=StrictUndefined
     )
-    templates.filters |= words.FILTERS | {"label": label, "tone": tone, "rate": rate}
+    templates.filters |= words.FILTERS | {
+        "label": label,
+        "byline": byline,
+        "tone": tone,
+        "rate": rate,
+    }
     return templates
