@@ -35,6 +35,7 @@ def test_sentences_end_at_the_bars(language, marked):
     [
         "Berlin (dpa) - ",
         "Frankfurt am Main/Bonn (dpa/lhe) – ",
+        "(Reuters) - ",
         "St. Pölten – ",
         "NEW YORK, March 3 (Reuters) - ",
         "AUSTIN, Texas (AP) — ",

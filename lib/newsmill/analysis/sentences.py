@@ -15,10 +15,10 @@ DATELINE_WITHIN = 4
 _NAME = r"[A-ZÀ-Þ][\w.'’-]*"
 _PLACE = rf"{_NAME}(?:(?: ?/ ?|, | (?:(?:am|an der|im|de) )?){_NAME}){{0,4}}"
 _DATE = r", (?:\w+\.? \d\d?|\d\d?\.? \w+\.?)(?:,? \d{4})?"
+_AGENCY = r"\([\w ./-]{2,30}\) ?(?:--?|[–—]) ?"
 _DATELINE = re.compile(
-    rf"{_PLACE}(?:{_DATE})?"
     # Without an agency, a second dash shows that the first only opened an aside.
-    r"(?: \([\w ./-]{2,30}\) ?(?:--?|[–—]) ?| (?:--?|[–—]) (?!.* [-–—]+[ ,]))"
+    rf"(?:{_AGENCY}|{_PLACE}(?:{_DATE})?(?: {_AGENCY}| (?:--?|[–—]) (?!.* [-–—]+[ ,])))"
     r"(?=[\"„“«»‚'\dA-ZÀ-Þ])"
 )
 _OPENING_QUOTE = re.compile(r'"(?<![^\s(\[]")(?=\S)')
