@@ -1,6 +1,8 @@
 import pickle
 import sqlite3
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -46,6 +48,22 @@ def test_copies_of_remote_versions_do_not_pile_up(warehouse, tmp_path, monkeypat
     connections = [version.connect() for version in versions]
     assert len(list(tmp_path.glob("newsmill-*/*/*/*.sqlite"))) == 3
     assert "".join(map(words, [*connections, versions[0].connect()])) == "abcdefa"
+
+
+def test_a_machines_workers_fetch_a_remote_shard_once(warehouse, tmp_path, monkeypatch):
+    version, fetched, really_open = add(warehouse, "a"), [], Folder.open
+
+    def slowly_open(folder, name):
+        fetched.append(name)
+        time.sleep(0.1)
+        return really_open(folder, name)
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(Folder, "is_local", False)
+    monkeypatch.setattr(Folder, "open", slowly_open)
+    with ThreadPoolExecutor(4) as workers:
+        assert "".join(map(words, workers.map(version.connect, [0] * 4))) == "aaaa"
+    assert len(fetched) == 1
 
 
 def test_export_says_that_a_database_is_no_table(warehouse, monkeypatch):

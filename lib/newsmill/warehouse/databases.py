@@ -1,5 +1,6 @@
 """SQLite files in a warehouse. SQLite needs a local disk, so remote ones go through a copy."""
 
+import fcntl
 import hashlib
 import os
 import shutil
@@ -34,12 +35,18 @@ class Shards:
             return Path(self.root.address, path)
         table, version, name = path.rsplit("/", 2)
         copies = _own_folder() / hashlib.sha256(self.root.url(table).encode()).hexdigest()[:16]
-        if not (copy := copies / version / name).exists():
-            # Each refresh brings a version. Whoever has an older one open can go on reading it.
-            for older in sorted(copies.glob("*"), key=os.path.getmtime)[:-2]:
-                shutil.rmtree(older, ignore_errors=True)
-            with self.root.open(path) as source, Folder(str(copy.parent)).writing(name) as file:
-                shutil.copyfileobj(source, file)
+        if (copy := copies / version / name).exists():
+            return copy
+        # A machine's workers all want a shard at once, and would each fetch their own.
+        with copies.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not copy.exists():
+                # Each refresh brings a version. Whoever has an older one open can go on reading it.
+                others = (folder for folder in copies.glob("*") if folder != copy.parent)
+                for older in sorted(others, key=os.path.getmtime)[:-2]:
+                    shutil.rmtree(older, ignore_errors=True)
+                with self.root.open(path) as source, Folder(str(copy.parent)).writing(name) as file:
+                    shutil.copyfileobj(source, file)
         return copy
 
 
