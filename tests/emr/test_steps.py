@@ -4,7 +4,7 @@ from datetime import datetime
 from pathlib import Path
 
 from newsmill_tasks.config import Config
-from newsmill_tasks.steps import nightly_steps
+from newsmill_tasks.steps import nightly_steps, taking_inputs
 from pyspark.sql import DataFrame
 
 from newsmill import catalog
@@ -61,3 +61,10 @@ def test_ingest_names_the_run_after_its_time_and_the_others_take_it_up():
     assert {tuple(step.arguments(config, until)) for step in others} == {
         ("--warehouse=/my w", "--run=nightly-20250310T010000Z")
     }
+
+
+def test_only_the_night_is_given_the_resources():
+    config = Config(warehouse="/w", inputs={"clicks": ["/c"], "wikipedia": ["/dump"]})
+    until = datetime.fromisoformat("2025-03-10T02:00+01:00")
+    assert taking_inputs(config, "nightly", until)[3:] == ["--clicks=/c", "--wikipedia=/dump"]
+    assert taking_inputs(config, "refresh", until)[3:] == ["--clicks=/c"]

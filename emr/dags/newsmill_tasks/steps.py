@@ -4,8 +4,9 @@ import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import get_args
 
-from newsmill_tasks.config import Config
+from newsmill_tasks.config import Config, Resource
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,12 @@ def run_name(kind: str, until: datetime) -> str:
 
 
 def taking_inputs(config: Config, kind: str, until: datetime) -> list[str]:
+    # A refresh can't use a new resource, and would stall on a dump or fail on half of one.
+    unused = get_args(Resource) if kind == "refresh" else ()
+    inputs = {flag: paths for flag, paths in config.inputs.items() if flag not in unused}
     return [
         f"--warehouse={config.warehouse}",
         f"--name={run_name(kind, until)}",
         f"--until={until.isoformat()}",
-        *(f"--{flag}={path}" for flag, paths in config.inputs.items() for path in paths),
+        *(f"--{flag}={path}" for flag, paths in inputs.items() for path in paths),
     ]
