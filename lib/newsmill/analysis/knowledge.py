@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from newsmill.analysis.languages import is_same_language
 from newsmill.analysis.phrases import title_key
 from newsmill.warehouse.databases import Shards
 
@@ -60,7 +61,7 @@ class KnowledgeBase:
 
     def covers(self, language: str | None) -> bool:
         """Tell whether a text in this language can be linked. An unknown one is tried."""
-        return not language or language.split("-")[0] == self.language.split("-")[0]
+        return not language or is_same_language(language, self.language)
 
     def resolve(self, title: str) -> str | None:
         """Give the entity that a title means, in any letter case and through redirects."""

@@ -1,4 +1,4 @@
-"""What summaries and sentiment need to know of an article's language."""
+"""What the analysis needs to know of an article's language."""
 
 import re
 from functools import lru_cache
@@ -13,6 +13,12 @@ Language = Annotated[str, Field(pattern="^[a-z]{2,3}$")]
 def base_language(tag: str | None, default: str) -> str:
     """Give `de` for `de-AT`."""
     return re.split("[-_]", ((tag or "").strip() or default).lower())[0]
+
+
+def is_same_language(tag: str, other: str) -> bool:
+    """Ignore regions. Bokmål is `nb` to some sources, and `no` to others and to the detector."""
+    bases = {base_language(tag, ""), base_language(other, "")}
+    return len(bases) == 1 or bases == {"nb", "no"}
 
 
 @lru_cache(maxsize=256)

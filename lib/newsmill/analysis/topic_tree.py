@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 import pyarrow as pa
 from pydantic import Field
 
+from newsmill.analysis.languages import is_same_language
 from newsmill.settings import Section
 from newsmill.warehouse.schemas import TOPICS
 
@@ -68,7 +69,7 @@ class TopicTree:
         """Give the names in a language: for `en`, both the British and the American one."""
         wanted = language.replace("_", "-").lower()
         own = {tag.lower(): name for tag, name in self._names.get(topic, {}).items()}
-        tags = [tag for tag in own if tag.split("-")[0] == wanted.split("-")[0]]
+        tags = [tag for tag in own if is_same_language(tag, wanted)]
         return [own[tag] for tag in sorted(tags, key=lambda tag: tag != wanted)]
 
     def name(self, topic: str, language: str) -> str:
