@@ -10,6 +10,7 @@ from newsmill.analysis.knowledge import KnowledgeBase
 from newsmill.analysis.linking import EntitySettings, Link, Linker
 from newsmill.analysis.phrases import phrase
 from newsmill.analysis.relevance import RelevanceSettings
+from newsmill.enrichment import anchors
 from newsmill.enrichment import knowledge_base as building
 from newsmill.enrichment.entities import entities, relevance
 from newsmill.errors import InputError
@@ -73,6 +74,7 @@ def shards(spark, tmp_path_factory):
     context = Context(lambda: spark, 1, staging, staging)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(building, "PAGES_PER_SHARD", 15)
+        patch.setattr(anchors, "COUNTED_PAGES", 3)
         patch.setattr(building, "MAX_IN_LINKS", SAMPLED)
         names = building.knowledge_base(pages, context)
     context.release()

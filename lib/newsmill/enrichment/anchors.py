@@ -16,6 +16,8 @@ from newsmill.warehouse.schemas import INTEGER, LONG, TEXT, columns
 NAMES = columns(key=LONG, entity=TEXT, page=LONG)
 COUNTS = columns(key=LONG, shape=INTEGER, uses=LONG, links=LONG)
 KEPT_SENSES = 16
+# Spark's batch of 10,000 long pages has millions of phrases, too many for a worker's memory.
+COUNTED_PAGES = 1000
 # 64 MB, which lets about one phrase in a hundred through in vain at 30 million anchors.
 MAX_FILTER_WORDS = 1 << 23
 # Each of these places in a key picks one bit of its word in the filter.
@@ -47,7 +49,7 @@ def anchors(
         }
 
     counts = (
-        map_batches(articles.select("text", "anchors"), count, COUNTS)
+        map_batches(articles.select("text", "anchors"), count, COUNTS, COUNTED_PAGES)
         .groupBy("key", "shape")
         .agg(F.sum("uses").alias("uses"), F.sum("links").alias("links"))
         .groupBy("key")

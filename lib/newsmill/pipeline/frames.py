@@ -16,11 +16,16 @@ from newsmill.warehouse.store import Warehouse
 
 
 def map_batches(
-    frame: DataFrame, function: Callable[[pa.RecordBatch], Mapping[str, Any]], schema: pa.Schema
+    frame: DataFrame,
+    function: Callable[[pa.RecordBatch], Mapping[str, Any]],
+    schema: pa.Schema,
+    most_rows: int | None = None,
 ) -> DataFrame:
     """Run `mapInArrow` with a function that gives each batch's result as columns by name."""
 
     def apply(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        if most_rows:
+            batches = (b.slice(n, most_rows) for b in batches for n in range(0, len(b), most_rows))
         for batch in batches:
             result = function(batch)
             table = pa.table({name: result[name] for name in schema.names})
