@@ -69,10 +69,11 @@ class Archive:
         """Scores of two indexes can't be compared, so posted articles take turns, without one."""
         if (indexes := self.indexes) is None:
             return []
+        is_shown = self._is_in_stories if "story" in query.labels else self._is_public
         released = indexes.released.search(
-            query, length, lambda name, _: name not in indexes.posted and self._is_public(name)
+            query, length, lambda name, _: name not in indexes.posted and is_shown(name)
         )
-        posted = indexes.live.search(query, length, lambda name, _: self._is_public(name))
+        posted = indexes.live.search(query, length, lambda name, _: is_shown(name))
         pairs = zip_longest(released, (Hit(card, None) for card, _ in posted))
         hits = [hit for hit in chain(*pairs) if hit]
         if not query.text.strip():
@@ -97,6 +98,10 @@ class Archive:
     def _is_public(self, article_id: str) -> bool:
         number = self.catalogue.numbers.get(article_id)
         return number is not None and self.catalogue.is_public(number, self.public)
+
+    def _is_in_stories(self, article_id: str) -> bool:
+        number = self.catalogue.numbers.get(article_id, -1)
+        return self._is_public(article_id) and not self.catalogue.is_banned(number)
 
 
 def recency(card: Card) -> float:

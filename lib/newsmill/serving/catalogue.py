@@ -106,9 +106,12 @@ class Catalogue:
             return self.articles[number].public_from <= at
         return self._lists_unknown
 
+    def is_banned(self, number: int) -> bool:
+        return self._broken.get(number) in BANS
+
     def quoted(self, number: int, at: float) -> str | None:
         """Give the headline by which a reason may name a story."""
-        may = self.is_public(number, at) and self._broken.get(number) not in BANS
+        may = self.is_public(number, at) and not self.is_banned(number)
         return self[number].short_headline if may else None
 
     def cosines(self, number: int) -> np.ndarray:
