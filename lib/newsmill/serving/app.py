@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 
 from fastapi import APIRouter, FastAPI, Request
@@ -100,6 +101,9 @@ def _add_search(routes: APIRouter, service: Service, searcher: Searcher) -> None
 
 
 def _add_annotating(routes: APIRouter, service: Service) -> None:
+    # Texts take turns anyway. In the loop's own threads they would wait ahead of the log.
+    thread = ThreadPoolExecutor(1, "annotate")
+
     def annotated(body: bytes) -> dict[str, object]:
         row, targets = bodies.text(body)
         annotator = service.edition.catalogue.annotator
@@ -110,7 +114,7 @@ def _add_annotating(routes: APIRouter, service: Service) -> None:
 
     @routes.post("/annotate")
     async def annotate(request: Request) -> Response:
-        return _json(await asyncio.to_thread(annotated, await body_of(request)))
+        return _json(await asyncio.wrap_future(thread.submit(annotated, await body_of(request))))
 
 
 def _add_events(routes: APIRouter, service: Service, metrics: Metrics) -> None:
