@@ -185,6 +185,18 @@ def test_the_command_prints_the_public_matches(indexed, capsys):
         assert search(*words)[0] == 2
 
 
+def test_the_command_leaves_out_what_a_server_was_told_to_hide(site, server, capsys):
+    server.post(
+        "articles",
+        {"article_id": "a1", "status": "canceled"},
+        {"article_id": "a2", "embargoed_until": "2199-01-01"},
+        {"article_id": "b1", "status": "withheld"},
+        {"article_id": "b1", "status": "usable"},
+    )
+    said = command(capsys, "search", "bridge", "-w", site.warehouse.root.address)[1]
+    assert [name for name in ("a1", "a2", "b1") if f"{name} ·" in said] == ["b1"]
+
+
 def test_a_refresh_keeps_the_index_current(refreshed, capsys):
     words = ["search", "--since", "2025-01-01", "-k", "20", "-w", refreshed.root.address]
     said = command(capsys, *words)[1]

@@ -1,6 +1,7 @@
 """What the server keeps of an article, and what a new version changes of it."""
 
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 from newsmill.ranking.rules import REGION_FIELDS, RuleSettings
@@ -60,6 +61,11 @@ class Article:
 
 def has_text(row: Row) -> bool:
     return any(row.get(field) for field in TEXT_FIELDS)
+
+
+def turn(row: Row) -> tuple[datetime, datetime]:
+    """Give the order in which the log's versions are taken in."""
+    return row["updated_at"], row.get("sent_at") or row["updated_at"]
 
 
 def revised(old: Article | None, row: Row) -> Article | None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
 
 import numpy as np
 
+from newsmill.serving.article import turn
 from newsmill.serving.candidates import Moment
 from newsmill.serving.clock import wall
 from newsmill.serving.edition import Edition, Timed
@@ -79,15 +79,11 @@ def steps(events: list) -> Iterator[list]:
 
 
 def _apply(edition: Edition, articles: list[Event], events: list[Timed]) -> None:
-    for some in steps(sorted(articles, key=_turn)):
+    for some in steps(sorted(articles, key=turn)):
         edition.revise(some)
     for some in steps(events):
         edition.count(some)
         edition.tables.keep([])
-
-
-def _turn(article: Event) -> tuple[datetime, datetime]:
-    return article["updated_at"], article.get("sent_at") or article["updated_at"]
 
 
 def _of_readers(events: dict[Kind, list[Event]], forgotten: Collection[str]) -> Iterator[Event]:

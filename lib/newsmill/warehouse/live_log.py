@@ -1,6 +1,6 @@
 """Reading the server's log: the events that a release has not counted."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from newsmill.warehouse import live_lines
@@ -28,9 +28,10 @@ class LogReader:
         self._sizes: dict[str, int] = {}
         self._ends: dict[str, int] = {}
 
-    def read(self) -> dict[Kind, list[Event]]:
+    def read(self, kinds: Collection[Kind] = KINDS) -> dict[Kind, list[Event]]:
         """Give what no earlier call has. One that raises loses nothing."""
-        return self._read([file for folder in self._folders for file in listed(folder)])
+        files = [file for folder in self._folders for file in listed(folder)]
+        return self._read(file for file in files if file.kind in kinds)
 
     def read_own(self, writer: LogWriter) -> dict[Kind, list[Event]]:
         """Like `read` for one writer. It leaves the disk only for what was shipped unread."""
