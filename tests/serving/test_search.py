@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 from indexed import drop_index, searchable
@@ -11,6 +12,7 @@ from live_site import Site
 from newsmill.serving import searcher
 from newsmill.serving.guard import TOKEN_VARIABLE
 from newsmill.warehouse.databases import Shards
+from newsmill.warehouse.schemas import BLOCKED
 from newsmill.warehouse.view import View
 from small_site import NOW, command, copy_of
 
@@ -88,6 +90,18 @@ def test_a_posted_text_is_found_at_once_and_the_one_that_it_replaces_is_not(serv
     )
     assert found(server, "tunnel") == found(server, "outranked") == []
     assert found(server, "ferry") == ["a2", "a1"]
+
+
+def test_a_blocked_article_is_found_but_is_no_part_of_its_story(site):
+    rows = [{"article_id": "a2", "rule": "blocked_ids"}, {"article_id": "a1", "rule": "regions"}]
+    site.plant((BLOCKED, pa.Table.from_pylist(rows, BLOCKED.schema)))
+    site.release_with(rules={"blocked_labels": ["advert"]})
+    server = site.serve()
+    assert (found(server, "ferries"), found(server, story="bridge")) == (["a2"], ["b1", "a1"])
+    page = server.client.get("/newsroom").text
+    assert ("Ferries" in page, "The whole story: 2 articles" in page) == (False, True)
+    server.post("articles", {"article_id": "a1", "headline": "Buy it", "keywords": ["advert"]})
+    assert (found(server, "buy"), found(server, story="bridge")) == (["a1"], ["b1"])
 
 
 def test_bad_requests_name_their_field(server):
@@ -169,6 +183,18 @@ def test_the_command_prints_the_public_matches(indexed, capsys):
         assert search(word) == (0, "No public article matches.")
     for words in [[], ["x", "-k", "0"], ["--since", "soon"]]:
         assert search(*words)[0] == 2
+
+
+def test_the_command_leaves_out_what_a_server_was_told_to_hide(site, server, capsys):
+    server.post(
+        "articles",
+        {"article_id": "a1", "status": "canceled"},
+        {"article_id": "a2", "embargoed_until": "2199-01-01"},
+        {"article_id": "b1", "status": "withheld"},
+        {"article_id": "b1", "status": "usable"},
+    )
+    said = command(capsys, "search", "bridge", "-w", site.warehouse.root.address)[1]
+    assert [name for name in ("a1", "a2", "b1") if f"{name} ·" in said] == ["b1"]
 
 
 def test_a_refresh_keeps_the_index_current(refreshed, capsys):
