@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from newsmill.analysis.languages import is_same_language
 from newsmill.analysis.phrases import title_key
+from newsmill.text.tags import is_same_language
 from newsmill.warehouse.databases import Shards
 
 SCHEMA = """

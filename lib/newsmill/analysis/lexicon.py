@@ -14,10 +14,10 @@ from pydantic import Field, field_validator
 from scipy import sparse
 
 from newsmill.analysis import inflection
-from newsmill.analysis.languages import Language, stop_words
 from newsmill.analysis.neutral_words import neutral_words
 from newsmill.formats.wordnet import Link
 from newsmill.settings import Section
+from newsmill.text.tags import Language, stop_words
 
 DISCOUNT = 0.97
 # Longer walks count for less than a hundredth.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import sentencex
 
-from newsmill.analysis.languages import stop_words
+from newsmill.text.tags import stop_words
 
 # No line of text that was broken at a margin is longer, and few but a paragraph's last are shorter.
 WIDEST_LINE, FULL_LINE = 100, 30

@@ -7,9 +7,9 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from newsmill.analysis.languages import base_language
 from newsmill.analysis.sentences import sentences
 from newsmill.settings import Section
+from newsmill.text.tags import base_language
 from newsmill.text.words import VocabularySettings, WordSplitter
 
 DAMPING = 0.85

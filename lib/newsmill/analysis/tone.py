@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 import pyarrow as pa
 
-from newsmill.analysis.languages import base_language, stop_words
+from newsmill.text.tags import base_language, stop_words
 from newsmill.text.tokens import MARKS, SOFT_HYPHEN
 from newsmill.text.words import TEXT_FIELDS
 

@@ -8,8 +8,8 @@ from typing import ClassVar, Literal
 import pyarrow as pa
 from pydantic import Field
 
-from newsmill.analysis.languages import is_same_language
 from newsmill.settings import Section
+from newsmill.text.tags import is_same_language
 from newsmill.warehouse.schemas import TOPICS
 
 

@@ -33,6 +33,7 @@ def demo(arguments: Namespace) -> None:
     say = terminal.console.print
     say("To try it in a browser, run this and open http://127.0.0.1:8000/", style="bold")
     say(f"  {command_line(arguments, 'serve')}", soft_wrap=True)
+    say("Its newsroom page has the top stories, and search.")
 
 
 def run(arguments: Namespace) -> None:

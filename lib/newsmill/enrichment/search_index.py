@@ -11,10 +11,10 @@ from pyspark.sql import functions as F
 
 from newsmill.analysis import indexing
 from newsmill.analysis.cards import SHOWN_LENGTH
-from newsmill.analysis.languages import base_language
 from newsmill.analysis.search_terms import Stems
 from newsmill.pipeline.frames import map_batches, read_parquet
 from newsmill.pipeline.job import Context, job
+from newsmill.text.tags import base_language
 from newsmill.text.words import TEXT_FIELDS, VocabularySettings
 from newsmill.warehouse import databases
 from newsmill.warehouse.databases import Shards

@@ -10,11 +10,11 @@ import numpy as np
 
 from newsmill.analysis import indexing
 from newsmill.analysis.cards import SHOWN_LENGTH, Card
-from newsmill.analysis.languages import base_language
 from newsmill.analysis.search import Hit, Index, Query
 from newsmill.analysis.search_terms import Stems
 from newsmill.serving.catalogue import Catalogue
 from newsmill.serving.clock import moment
+from newsmill.text.tags import base_language
 from newsmill.warehouse.live_lines import Event
 
 # What a correction keeps where its own text gives none. The rest would quote the old text.

@@ -7,9 +7,9 @@ from typing import ClassVar
 
 import Stemmer
 from pydantic import Field
-from stop_words import StopWordError, get_stop_words
 
 from newsmill.settings import Section
+from newsmill.text.tags import base_language, stop_words
 from newsmill.text.tokens import tokens
 
 TEXT_FIELDS = ("headline", "description", "body")
@@ -43,8 +43,7 @@ class WordSplitter:
 
     def words(self, article: Mapping[str, str | None]) -> set[str]:
         """Give the distinct words of a row of `articles`, without numbers and single letters."""
-        tag = (article.get("language") or "").strip() or self._settings.default_language
-        language = re.split("[-_]", tag.lower())[0]
+        language = base_language(article.get("language"), self._settings.default_language)
         if language not in self._languages:
             self._languages[language] = _Words(NORWEGIAN.get(language, language), self._settings)
         text = "\n".join(article.get(field) or "" for field in TEXT_FIELDS)
@@ -56,11 +55,8 @@ class _Words(dict[str, str]):
     """Each token's word in one language, worked out once. A dropped token's is empty."""
 
     def __init__(self, language: str, settings: VocabularySettings) -> None:
-        self._stop_words: set[str] = set()
+        self._stop_words = stop_words(language) if settings.drop_stop_words else frozenset()
         self._stemmer = None
-        if settings.drop_stop_words:
-            with suppress(StopWordError):
-                self._stop_words = set(get_stop_words(language))
         if settings.stem and language.isascii():
             with suppress(KeyError):
                 self._stemmer = Stemmer.Stemmer(language, 0)

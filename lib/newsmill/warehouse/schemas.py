@@ -142,8 +142,9 @@ WIKI_PAGES = Table(
     "wiki_pages",
     columns(title=TEXT, redirect=TEXT, language=TEXT, text=TEXT, anchors=TEXTS, targets=TEXTS),
 )
-# A row for each topic and language.
+# A row for each topic and language. A retired topic has one, without a name.
 TOPIC_TREE = Table("topic_tree", columns(topic=TEXT, parent=TEXT, language=TEXT, name=TEXT))
+# A null `entity` takes away those that the topic's name gave it.
 TOPIC_OVERRIDES = Table("topic_overrides", columns(topic=TEXT, entity=TEXT))
 THESAURUS = Table("thesaurus", columns(language=TEXT, word=TEXT, related=TEXT, relation=TEXT))
 RESOURCES = {t.name: t for t in (WIKI_PAGES, TOPIC_TREE, TOPIC_OVERRIDES, THESAURUS)}

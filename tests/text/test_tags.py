@@ -1,4 +1,4 @@
-from newsmill.analysis.languages import is_same_language
+from newsmill.text.tags import is_same_language
 
 
 def test_tags_match_across_regions_and_the_two_codes_of_bokmaal():

@@ -1,4 +1,4 @@
-"""What the analysis needs to know of an article's language."""
+"""Comparing language tags, and a language's stop words."""
 
 import re
 from functools import lru_cache
