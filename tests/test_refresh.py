@@ -56,6 +56,15 @@ def test_a_refresh_equals_a_full_build_with_the_same_models(refreshed, tmp_path,
     kept = trained_tables(catalog.JOBS, release)
     built = mill.build(run, fresh_jobs(catalog.JOBS), kept).built
     assert {"articles", "duplicates", "covisits", "recommendations"} < built.keys()
+    indexes = [
+        built.pop("search_index"),
+        warehouse.version("search_index", release.tables["search_index"]),
+    ]
+    query = "SELECT card, body FROM cards JOIN words ON words.rowid = number ORDER BY card"
+    cards = [
+        warehouse.read_database(index).connect().execute(query).fetchall() for index in indexes
+    ]
+    assert cards[0] == cards[1] != []
     for name in built.keys() - kept.keys():
         assert built[name].id != release.tables[name]
         full, fresh = warehouse.read_table(built[name]).to_pandas(), table(refreshed, name)

@@ -37,7 +37,7 @@ spark.conf."spark.sql.shuffle.partitions" = 2
 # No network's weights reach these.
 EXACT = (
     "articles clicks duplicates vocabulary triplets histories reads reader_clusters covisits "
-    "article_counts cluster_counts"
+    "article_counts cluster_counts entities article_summaries"
 )
 
 
@@ -47,6 +47,7 @@ def story(number, minutes):
         "id": f"a{number}",
         "published_at": NIGHT + timedelta(minutes=minutes),
         "category": f"section-{number % 2}",
+        "language": "en",
         "headline": f"Story {number}",
         "body": " ".join(f"word{chr(97 + n % 26)}{chr(97 + n // 26)}" for n in words),
     }
@@ -66,6 +67,14 @@ def clicks(stories, each, minutes):
     ]
 
 
+def dump():
+    """Each page links three of the stories' words."""
+    page = "<page><title>Page {}</title><ns>0</ns><revision><text>{}</text></revision></page>"
+    links = [f"[[word{letter}e]]" for letter in "abcdefghijkl"]
+    pages = (page.format(n, " and ".join(links[n : n + 3])) for n in range(10))
+    return f'<mediawiki xml:lang="en">{"".join(pages)}</mediawiki>'.encode()
+
+
 def lay_inputs(folder):
     """Give the arguments of a night's run, and those of a refresh after it."""
     cancellation = {"id": "a0", "status": "canceled", "updated_at": NIGHT + timedelta(minutes=1)}
@@ -78,8 +87,10 @@ def lay_inputs(folder):
     }.items():
         lines = (json.dumps(row, default=datetime.isoformat) for row in rows)
         folder.write(name, "\n".join(lines).encode())
+    folder.write("dump.xml", dump())
     return [
         [
+            f"--wikipedia={folder.address}/dump.xml",
             f"--articles={folder.address}/wire/{time}",
             f"--clicks={folder.address}/logs/{time}*",
             f"--until={until.isoformat()}",
@@ -115,6 +126,7 @@ def tables(address):
 
 def assert_alike(found, expected):
     assert found["recommendations"]["user_id"].value_counts().tolist() == [10] * READERS
+    assert len(found["entities"]) > 60
     for name in EXACT.split():
         pd.testing.assert_frame_equal(found[name], expected[name], obj=name)
     for name in ("article_vectors", "trending"):
@@ -190,7 +202,8 @@ def test_a_run_that_loses_an_executor_ends_whole(yarn, night_on_yarn, local):
 
 
 def test_hdfs_is_read_without_java(night_on_yarn):
-    assert "Story" in command("show", "u1", "-w", "hdfs:///warehouse", JAVA_HOME="/none", PATH="")
+    for words in (["show", "u1"], ["search", "story"]):
+        assert "Story" in command(*words, "-w", "hdfs:///warehouse", JAVA_HOME="/none", PATH="")
 
 
 def test_a_warehouse_on_one_nodes_disk_is_refused(yarn):
@@ -208,6 +221,7 @@ def test_airflows_night_on_yarn_matches_the_local_one(yarn, site, local, tmp_pat
         "inputs": {
             "articles": [f"{inputs.address}/wire/night"],
             "clicks": [f"{inputs.address}/logs/night*"],
+            "wikipedia": [f"{inputs.address}/dump.xml"],
         },
         "python": sys.executable,
         "yarn": {
