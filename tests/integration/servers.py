@@ -29,7 +29,9 @@ _taken = set()
 
 def free_port():
     """Give a port below those that the system hands to clients, so that it stays free."""
-    for port in range(21000, 22000):
+    # Each of pytest's workers has its own range, since a server takes seconds to bind its port.
+    first = 21000 + 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    for port in range(first, first + 1000):
         with socket.socket() as probe, suppress(OSError):
             probe.bind(("127.0.0.1", port))
             if port not in _taken:
