@@ -13,7 +13,7 @@ from newsmill.enrichment import story_clusters
 from newsmill.enrichment.stories import PAST_STORIES, stories, story_centres
 from newsmill.enrichment.story_ids import inherited, new_id
 from newsmill.pipeline.job import NothingToDo
-from newsmill.warehouse.schemas import ARTICLE_VECTORS, ARTICLES, ENTITIES, STORIES
+from newsmill.warehouse.schemas import ARTICLE_VECTORS, ARTICLES, ENTITIES, STORIES, TRIPLETS
 
 NOW = datetime(2025, 3, 10, 12, tzinfo=UTC)
 DAY = timedelta(days=1)
@@ -47,9 +47,9 @@ def tables(frame):
 def night(tables, frame, context):
     """Run both jobs, publish the result to the next call, and give each article's story."""
 
-    def run(rows, later=(), **settings):
+    def run(rows, later=(), triplets=None, **settings):
         model, past = story_centres(
-            **tables(rows), settings=StorySettings(**settings), context=context
+            **tables(rows), settings=StorySettings(**settings), context=context, triplets=triplets
         )
         found = stories(
             **tables([*rows, *later]),
@@ -106,6 +106,16 @@ def test_stories_keep_their_ids_and_their_old_articles(night):
     del first["flood-9"]
     assert second == first | {"flood-new": first["flood-1"], "replay-1": replay, "replay-2": replay}
     assert night(rows, days=3) == second
+
+
+def test_a_section_that_fills_the_vectors_is_no_story(night, frame):
+    rng = np.random.default_rng(0)
+    sections, events = 2 * rng.normal(size=(2, 200)), rng.normal(size=(60, 200))
+    vectors = sections.repeat(90, axis=0) + events.repeat(3, axis=0)
+    vectors += 0.3 * rng.normal(size=vectors.shape)
+    rows = [article(f"a{n:03}", vector=vector.tolist()) for n, vector in enumerate(vectors)]
+    found = night(rows, triplets=frame(TRIPLETS, []))
+    assert groups(found) == [[f"a{n + m:03}" for m in range(3)] for n in range(0, 180, 3)]
 
 
 def test_vectors_stand_in_where_few_articles_have_entities(night):

@@ -20,6 +20,9 @@ BEST_ENTITIES = 10
 SCORE_POWER, RARITY_POWER = 0.5, 1.5
 # The mean of a few vectors is mostly what they are about, so it is shrunk as if by so many zeros.
 MEAN_PRIOR = 20
+# Vectors that were trained on labels mostly tell the section, which would make one story of it. So
+# no direction keeps more variance than a story of so many articles would give it.
+WIDEST_DIRECTION = 10
 
 # A row for each article or centre: sparse over entities, dense over vectors.
 Points: TypeAlias = sparse.csr_array | np.ndarray
@@ -74,17 +77,25 @@ class EntitySpace:
 
 @dataclass(frozen=True)
 class VectorSpace:
-    """Places an article by its vector's direction, less what all articles have in common."""
+    """Places an article by its vector's direction, less what many articles have in common."""
 
     mean: np.ndarray
+    whitening: np.ndarray
 
     @classmethod
-    def of(cls, vectors: np.ndarray) -> Self:
-        return cls(unit(vectors.astype(float)).sum(axis=0) / (len(vectors) + MEAN_PRIOR))
+    def of(cls, vectors: np.ndarray, from_labels: bool) -> Self:
+        points = unit(vectors.astype(float))
+        mean = points.sum(axis=0) / (len(vectors) + MEAN_PRIOR)
+        if not from_labels:
+            return cls(mean, np.eye(len(mean)))
+        centred = unit(points - mean)
+        variances, directions = np.linalg.eigh(centred.T @ centred)
+        scales = np.sqrt(WIDEST_DIRECTION / np.maximum(variances, WIDEST_DIRECTION))
+        return cls(mean, directions * scales @ directions.T)
 
     def place(self, vectors: np.ndarray) -> np.ndarray:
         says_something = vectors.any(axis=1, keepdims=True)
-        return unit((unit(vectors.astype(float)) - self.mean) * says_something)
+        return unit((unit(vectors.astype(float)) - self.mean) @ self.whitening * says_something)
 
 
 @dataclass(frozen=True)
@@ -102,7 +113,7 @@ class StoryFinder:
     def load(cls, model: Arrays) -> Self:
         rest = model["story_ids"], float(model["closeness"]), float(model["since"])
         if "mean" in model:
-            return cls(VectorSpace(model["mean"]), model["centres"], *rest)
+            return cls(VectorSpace(model["mean"], model["whitening"]), model["centres"], *rest)
         shape = len(model["story_ids"]), len(model["entities"])
         centres = sparse.csr_array((model["values"], model["columns"], model["offsets"]), shape)
         return cls(EntitySpace(model["entities"], model["weights"]), centres, *rest)
@@ -110,7 +121,7 @@ class StoryFinder:
     def arrays(self) -> Arrays:
         named = {"story_ids": self.story_ids, "closeness": self.closeness, "since": self.since}
         if isinstance(self.space, VectorSpace):
-            named |= {"mean": self.space.mean, "centres": self.centres}
+            named |= {**vars(self.space), "centres": self.centres}
         else:
             centres = sparse.csr_array(self.centres)
             named |= {"entities": self.space.entities, "weights": self.space.weights}

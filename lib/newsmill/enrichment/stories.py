@@ -39,13 +39,15 @@ def story_centres(
     article_vectors: DataFrame | None,
     settings: StorySettings,
     context: Context,
+    triplets: DataFrame | None = None,
 ) -> tuple[Arrays, pa.Table]:
     """Cluster the recent articles into stories, which keep the ids that they had."""
     public = articles.where(is_public(context.cutoff))
     recent, since = _recent(public, entities, article_vectors, settings)
     described, ids = _descriptions(recent), recent["article_id"].to_pylist()
     by_entities = "entities" in recent.schema.names
-    space = EntitySpace.of(described) if by_entities else VectorSpace.of(described)
+    from_labels = triplets is not None
+    space = EntitySpace.of(described) if by_entities else VectorSpace.of(described, from_labels)
     closeness = settings.entity_closeness if by_entities else settings.vector_closeness
     points = space.place(described)
 
