@@ -6,7 +6,6 @@ python -m benchmarks.analysis.topics DATA [events] [gnad] [triplets]
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from xml.sax.saxutils import escape
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
 
+from benchmarks.analysis.entities import write_dump
 from benchmarks.workshop import Site, site
 from newsmill.mill import Inputs
 from newsmill.warehouse.columns import to_matrix
@@ -74,14 +74,7 @@ def _read(path: Path) -> pd.DataFrame:
 
 def resources(data: Path, folder: Path) -> Inputs:
     """Give the topic tree, and the earlier events as a dump."""
-    pages = "".join(
-        f"<page><title>Event {event.article_id}</title><ns>0</ns><id>{number}</id>"
-        f"<revision><text>{escape(event.wikitext)}</text></revision></page>\n"
-        for number, event in enumerate(read_events(data).query("not held_out").itertuples(), 1)
-    )
-    dump = folder / "wikipedia.xml"
-    root = 'mediawiki xmlns="http://www.mediawiki.org/xml/export-0.10/" xml:lang="en"'
-    dump.write_text(f"<{root}>\n{pages}</mediawiki>\n", "utf-8")
+    dump = write_dump(read_events(data).query("not held_out"), folder / "wikipedia.xml")
     return [("wikipedia", str(dump)), ("topic-tree", str(data / "iptc/mediatopics-2019.json"))]
 
 
