@@ -1,6 +1,7 @@
 """Write a tiny warehouse with every kind of record and model: keep_format.py ARCHIVE.
 
-Run it once for each new format. An archive that has been released is never written again.
+Run it for each new format, and under a further name when a format gains new kinds of files. An
+archive that has been released is never written again.
 """
 
 import hashlib
@@ -14,7 +15,10 @@ from pathlib import Path
 import numpy as np
 
 import newsmill
+from dumps import dump, page
+from live_site import Site, click, shown
 from newsmill.cli.app import main
+from newsmill.warehouse.store import Warehouse
 
 NOW = datetime(2025, 3, 10, 12, tzinfo=UTC)
 TINY = {
@@ -28,7 +32,9 @@ TINY = {
     "blend.min_requests": 10,
     "blend.trees": 3,
     "evaluation.moments": 2,
+    "relevance.targets": ["Brimdale"],
 }
+TOWNS = {"Brimdale": "good", "Corvale": "bad"}
 
 
 def digest(frame, columns):
@@ -42,13 +48,34 @@ def write(path, rows):
 
 
 def story(number, rng):
-    words = rng.integers(20, size=30) + 6 * (number % 2)
+    words = " ".join(f"word{chr(97 + n)}" for n in rng.integers(20, size=30) + 6 * (number % 2))
+    town, news = list(TOWNS.items())[number % 2]
     return {
         "id": f"a{number}",
         "published_at": NOW - timedelta(hours=30, minutes=number),
         "headline": f"Story {number}",
         "category": f"section-{number % 2}",
-        "body": " ".join(f"word{chr(97 + word)}" for word in words),
+        "language": "en",
+        "body": f"{town} has {news} news. It is {words}.",
+    }
+
+
+def resources(folder):
+    pages = [page(f"{town} {n}", f"A day in [[{town}]].") for town in TOWNS for n in range(5)]
+    (folder / "dump.xml").write_bytes(dump(*pages))
+    tree = [{"qcode": f"medtop:0{n}000000", "en": town} for n, town in enumerate(TOWNS, 1)]
+    (folder / "tree.json").write_text(json.dumps(tree))
+    (folder / "overrides.csv").write_text("topic,entity\nCorvale,Corvale 1\n")
+    pairs = {"good": "splendid", "splendid": "fair", "fair": "poor", "poor": "dire", "dire": "bad"}
+    entries = [
+        {"word": word, "lang_code": "en", "pos": "adj", "synonyms": [{"word": other}]}
+        for word, other in pairs.items()
+    ]
+    return {
+        "wikipedia": folder / "dump.xml",
+        "topic_tree": folder / "tree.json",
+        "topic_overrides": folder / "overrides.csv",
+        "thesaurus": write(folder / "thesaurus.jsonl", entries),
     }
 
 
@@ -62,16 +89,26 @@ def build(folder):
         for age in [timedelta(minutes=int(rng.integers(1, 1440)))]
     ]
     log = write(folder / "clicks.jsonl", clicks)
-    newsmill.run(warehouse, articles=wire, clicks=log, until=NOW, settings=TINY)
+    newsmill.run(
+        warehouse, articles=wire, clicks=log, until=NOW, settings=TINY, **resources(folder)
+    )
     main(["forget", "u0", "-w", str(warehouse)])
     takedown = write(folder / "late.jsonl", [{"id": "a1", "status": "canceled", "updated_at": NOW}])
-    results = newsmill.refresh(warehouse, articles=takedown)
+    with Site(Warehouse(warehouse), folder) as site:
+        server = site.serve()
+        # The refresh takes in the first event. The others are in the log alone.
+        server.post("clicks", click("early", "a2", -1))
+        results = newsmill.refresh(warehouse, articles=takedown)
+        server.post("clicks", click("late", "a3", 1))
+        server.post("impressions", shown("late", ["a5", "a7"], 1, clicked=["a5"]))
+        posted = {"article_id": "posted", "headline": "Ferry sails", "published_at": NOW}
+        server.post("articles", posted | {"updated_at": NOW})
     main(["clean", "-w", str(warehouse)])
     shutil.rmtree(warehouse / "logs")
 
     expected = {}
     for name in json.loads((warehouse / "releases/00000002.json").read_text())["tables"]:
-        if not list(warehouse.glob(f"data/{name}/*/*.npz")):
+        if not {path.suffix for path in warehouse.glob(f"data/{name}/*/*")} & {".npz", ".sqlite"}:
             frame = results.table(name)
             expected[name] = {"columns": list(frame), "digest": digest(frame, list(frame))}
     (folder / "kept/expected.json").write_text(json.dumps(expected, indent=1))

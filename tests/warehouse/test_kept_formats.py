@@ -8,11 +8,15 @@ import pytest
 
 import newsmill
 from keep_format import NOW, digest, write
-from newsmill.warehouse.store import FORMAT
-from small_site import command
+from live_site import Site
+from newsmill.warehouse.store import FORMAT, Warehouse
+from small_site import LATER, command
+
+# These have resources, the analysis, a search index and a server's log.
+SERVED = ["1-served"]
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+@pytest.fixture(params=[*range(1, FORMAT + 1), *SERVED])
 def kept(request, tmp_path):
     with tarfile.open(Path(__file__).with_name(f"format-{request.param}.tar.gz")) as archive:
         archive.extractall(tmp_path, filter="data")
@@ -33,7 +37,47 @@ def test_its_models_still_make_lists(spark, kept, tmp_path):
     clicks = [{"user_id": user, "article_id": "a2", "clicked_at": NOW} for user in ("u0", "new")]
     results = newsmill.refresh(kept, clicks=write(tmp_path / "c.jsonl", clicks), quiet=True)
     lists = results.table("recommendations")
-    assert set(lists["user_id"]) == {"new", *(f"u{number}" for number in range(1, 100))}
+    readers = {"new", *(f"u{number}" for number in range(1, 100))}
+    assert set(lists["user_id"]) - {"early", "late"} == readers
     assert "a1" not in set(lists["article_id"])
     after = results.table("article_vectors").set_index("article_id")["vector"]
     assert after["a2"] == pytest.approx(before["a2"], abs=1e-5)
+
+
+def test_a_server_lists_what_a_reader_has_not_read(kept, tmp_path):
+    read = set(newsmill.open(kept).table("reads").query("user_id == 'u1'")["article_id"])
+    with Site(Warehouse(kept), tmp_path) as site:
+        listed = set(site.serve().ids("u1", k=10))
+    assert (len(listed), listed & {*read, "a1"}) == (10, set())
+
+
+@pytest.mark.parametrize("kept", SERVED, indirect=True)
+def test_its_log_index_and_analysis_are_served(kept, tmp_path):
+    stories = newsmill.open(kept).table("stories").set_index("article_id")["story_id"]
+    with Site(Warehouse(kept), tmp_path) as site:
+        server = site.serve()
+        assert set(server.ids()) - set(server.ids("late")) >= {"a3", "a5"}
+        assert server.get("/search", q="ferry")["items"][0]["article_id"] == "posted"
+        found = server.get("/search", q='"bad news"', entity="Corvale", k=100)["items"]
+        assert {item["article_id"] for item in found} == {f"a{n}" for n in range(3, 40, 2)}
+        text = {"text": "Brimdale had a good day of worda and wordb.", "language": "en"}
+        notes = server.send("annotate", text).json()
+    assert [link["entity"] for link in notes["entities"]] == ["Brimdale"]
+    assert (notes["topic"]["name"], notes["story"]["story_id"]) == ("section-0", stories["a0"])
+    assert notes["sentiment"]["polarity"] > 0
+
+
+@pytest.mark.parametrize("kept", SERVED, indirect=True)
+def test_its_log_is_taken_in_once_and_its_models_analyse_new_articles(spark, kept, tmp_path):
+    wire = [{"id": "new", "published_at": NOW, "language": "en", "body": "Corvale is bad."}]
+    articles = write(tmp_path / "wire.jsonl", wire)
+    results = newsmill.refresh(kept, articles=articles, until=LATER, quiet=True)
+    reads = results.table("reads").query("user_id in ('early', 'late')")
+    assert sorted(reads["article_id"]) == ["a2", "a3", "a5"]
+    assert list(results.table("clicks")["user_id"]).count("early") == 1
+    assert "posted" in set(results.table("articles")["article_id"])
+    entities, tone, stories = (
+        results.table(name).set_index("article_id") for name in ("entities", "sentiment", "stories")
+    )
+    assert (entities["entity"]["new"], tone["polarity"]["new"] < 0) == ("Corvale", True)
+    assert stories["story_id"]["new"] == stories["story_id"]["a3"]
