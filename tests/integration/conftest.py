@@ -9,6 +9,7 @@ import pytest
 
 from integration import servers
 from integration.hadoop import JAVA_HOME, SPARK_HOME, Hadoop
+from newsmill.warehouse.folder import Folder
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -66,3 +67,20 @@ def s3(tmp_path_factory):
         bucket = f"news-{uuid.uuid4().hex[:8]}"
         boto3.Session().client("s3").create_bucket(Bucket=bucket)
         yield f"s3://{bucket}"
+
+
+def new_folder(kind, request):
+    if kind == "disk":
+        return Folder.at(request.getfixturevalue("tmp_path"))
+    root = request.getfixturevalue(kind)
+    return Folder.at(f"{root if kind == 's3' else root.address}/{uuid.uuid4().hex}")
+
+
+@pytest.fixture(params=["disk", "hdfs", "s3"])
+def folder(request):
+    return new_folder(request.param, request)
+
+
+@pytest.fixture(params=["hdfs", "s3"])
+def remote(request):
+    return new_folder(request.param, request)

@@ -1,10 +1,8 @@
 """The live service with its tables in a real Valkey: tests/serving, and what sharing adds."""
 
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import boto3
 import numpy as np
 import pytest
 import valkey
@@ -179,13 +177,11 @@ def test_the_store_takes_a_password_holds_no_readers_id_and_lets_every_key_expir
         assert "ann@example" not in str(client.hgetall(key))
 
 
-def test_a_warehouse_in_s3_is_served_through_a_spool(s3, released, tmp_path, capsys):
-    client, home = boto3.Session().client("s3"), uuid.uuid4().hex
+def test_a_remote_warehouse_is_served_through_a_spool(remote, released, tmp_path, capsys):
     local = Path(released.root.address)
     for path in filter(Path.is_file, local.rglob("*")):
-        key = f"{home}/{path.relative_to(local)}"
-        client.put_object(Bucket=s3.removeprefix("s3://"), Key=key, Body=path.read_bytes())
-    warehouse = Warehouse(f"{s3}/{home}")
+        remote.write(str(path.relative_to(local)), path.read_bytes())
+    warehouse = Warehouse(remote.address)
     with Site(warehouse, tmp_path) as site:
         status, said = command(capsys, *site.words)
         assert (status, "Give --spool" in said) == (2, True)

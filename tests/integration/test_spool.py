@@ -1,6 +1,4 @@
-"""A server's log reaches a warehouse in S3 through a spool."""
-
-import uuid
+"""A server's log reaches a warehouse in S3 or HDFS through a spool."""
 
 from newsmill.ingest.served import untaken
 from newsmill.operations.served import blank_readers, drop_counted
@@ -12,8 +10,8 @@ from newsmill.warehouse.store import Warehouse
 from served import at, click, release_after, take
 
 
-def test_a_spooled_log_is_shipped_read_blanked_and_cleaned(s3, tmp_path):
-    warehouse, spool = Warehouse(f"{s3}/{uuid.uuid4().hex}", create=True), Folder.at(tmp_path)
+def test_a_spooled_log_is_shipped_read_blanked_and_cleaned(remote, tmp_path):
+    warehouse, spool = Warehouse(remote.address, create=True), Folder.at(tmp_path)
     release, writer = release_after(warehouse, at(0)), LogWriter(warehouse, spool)
     here = LogReader(warehouse, release, spool)
     clicks = [click("ann", "a", 1), click("bob", "a", 2), click("ann", "b", 3)]

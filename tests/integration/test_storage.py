@@ -29,23 +29,6 @@ from newsmill.warehouse.storage.contract import StorageError
 LOG = b"user_id,article_id,clicked_at\nann,a1,2025-03-10T11:00:00Z\n"
 
 
-def new_folder(kind, request):
-    if kind == "disk":
-        return Folder.at(request.getfixturevalue("tmp_path"))
-    root = request.getfixturevalue(kind)
-    return Folder.at(f"{root if kind == 's3' else root.address}/{uuid.uuid4().hex}")
-
-
-@pytest.fixture(params=["disk", "hdfs", "s3"])
-def folder(request):
-    return new_folder(request.param, request)
-
-
-@pytest.fixture(params=["hdfs", "s3"])
-def remote(request):
-    return new_folder(request.param, request)
-
-
 def rows_of(address, kind="clicks"):
     pieces = [piece for source in sources.find(address) for piece in sources.split(source)]
     outputs = [output for piece in pieces for output in reading.read(piece, kind, InputSettings())]
