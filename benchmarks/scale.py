@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks import inputs
+from benchmarks import encyclopedia, inputs
 from benchmarks.workshop import Cost, command, site
 from newsmill.warehouse.store import Warehouse
 
@@ -95,7 +95,17 @@ def lange(data: Path, share: float, scratch: Path) -> Iterator[str]:
     yield from table({f"{count:,} articles, {desks:,} desks": run(scratch / "w", *given)}, {})
 
 
-TRIALS = {trial.__name__: trial for trial in (clicks, articles, lange)}
+def wikipedia(data: Path, share: float, scratch: Path) -> Iterator[str]:
+    runs: dict[str, Ran] = {}
+    for pages in (round(25_000 * share), round(250_000 * share)):
+        dump = encyclopedia.write_dump(scratch / f"{pages}.xml", pages)
+        news = encyclopedia.write_articles(scratch / f"{pages}.jsonl", 2000, pages)
+        name = f"{pages:,} pages, {dump.stat().st_size / 1e6:,.0f} MB"
+        runs[name] = run(scratch / str(pages), "--wikipedia", dump, "--articles", news)
+    yield from table(runs, {name: MOST_GROWTH})
+
+
+TRIALS = {trial.__name__: trial for trial in (clicks, articles, lange, wikipedia)}
 
 
 def main() -> int:
