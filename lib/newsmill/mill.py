@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Self, cast
-from zoneinfo import ZoneInfo
 
 from pyspark import SparkContext
 from pyspark.sql import SparkSession
@@ -156,5 +155,5 @@ class Mill:
             ) from None
         if not 1900 <= moment.year <= 2199:
             raise InputError(f"--until {until}: give a year from 1900 to 2199.")
-        zone = moment.tzinfo or ZoneInfo(self.settings[InputSettings].timezone)
+        zone = moment.tzinfo or self.settings[InputSettings].zone
         return moment.replace(tzinfo=zone).astimezone(UTC)

@@ -26,7 +26,9 @@ from newsmill.warehouse.view import View, current_release
 def search(arguments: Namespace) -> None:
     warehouse, console = open_warehouse(arguments)
     release = current_release(warehouse, "search")
-    query = _query(arguments, warehouse.runs.get(release.run).settings["inputs"]["timezone"])
+    query = _query(
+        arguments, warehouse.runs.get(release.run).settings["inputs"]["timezone"] or "UTC"
+    )
     if arguments.k < 1:
         raise InputError(f"-k {arguments.k}: give 1 or more.")
     if lack := lack_of_index(release):

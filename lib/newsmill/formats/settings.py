@@ -14,8 +14,9 @@ class InputSettings(Section):
 
     section = "inputs"
 
-    timezone: str = "UTC"
-    """The zone of times that carry none, such as `Europe/Berlin`."""
+    timezone: str = ""
+    """The zone of times that carry none, such as `Europe/Berlin`. Without it they are read as
+    UTC, except that an embargo holds until it has passed in every zone."""
     date_order: Literal["auto", "dmy", "mdy"] = "auto"
     """How to read 03/04/2025. `auto` goes by the file's other dates, and never guesses."""
     encoding: str = "auto"
@@ -28,6 +29,10 @@ class InputSettings(Section):
     """The values of a log's `event_type` column that count, such as `["click"]`, in any case."""
     max_reject_share: float = Field(0.3, ge=0, le=1)
     """An input argument with a larger share of rejects stops the run, and nothing is stored."""
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone or "UTC")
 
     @field_validator("event_types", mode="before")
     @classmethod
@@ -42,7 +47,7 @@ class InputSettings(Section):
     @classmethod
     def _is_a_zone(cls, name: str) -> str:
         try:
-            ZoneInfo(name)
+            ZoneInfo(name or "UTC")
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError("give a zone's name, such as UTC or Europe/Berlin") from None
         return name

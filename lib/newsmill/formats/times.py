@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +35,7 @@ class Clock:
         all_times: Callable[[], Iterable[pa.Array]] = tuple,
         usual_order: str | None = None,
     ) -> None:
-        self._zone = ZoneInfo(settings.timezone)
+        self._zone = settings.zone
         self._order: str | None = None if settings.date_order == "auto" else settings.date_order
         self._all_times, self._usual_order = all_times, usual_order
         self._has_looked = self._order is not None

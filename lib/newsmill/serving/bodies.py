@@ -199,7 +199,7 @@ def _parsed(body: bytes) -> object:
 
 def _limits(edition: Edition) -> Limits:
     now = max(datetime.now(UTC), edition.release.until)
-    return Limits(zone=edition.published.settings["inputs"]["timezone"], now=now)
+    return Limits(zone=edition.published.settings["inputs"]["timezone"] or "UTC", now=now)
 
 
 def _dated(event: Event, now: datetime) -> Event:

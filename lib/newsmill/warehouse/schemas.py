@@ -83,6 +83,7 @@ ARTICLES = Table(
         published_at=TIME,
         updated_at=TIME,
         embargoed_until=TIME,
+        expires_at=TIME,
         language=TEXT,
         headline=TEXT,
         description=TEXT,
@@ -101,10 +102,14 @@ ARTICLES = Table(
 
 # The inputs. They only ever gain files.
 # `update_implied` marks a version that gave no `updated_at`, and has another of its times there.
+# `received_at` is when it reached newsmill. Versions that an earlier release stored have none.
 ARTICLE_VERSIONS = Table(
     "article_versions",
     pa.schema(
-        [*ARTICLES.schema, *columns(input_number=INTEGER, input_order=LONG, update_implied=FLAG)]
+        [
+            *ARTICLES.schema,
+            *columns(input_number=INTEGER, input_order=LONG, update_implied=FLAG, received_at=TIME),
+        ]
     ),
     time_column="updated_at",
 )
