@@ -1,14 +1,20 @@
+import fcntl
+import os
+import shutil
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import small_site
+from indexed import searchable
 from newsmill.pipeline import session
 from newsmill.pipeline.frames import read_parquet
 from newsmill.pipeline.job import Context
 from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.store import Warehouse
 
 # These start first, so that no worker is left alone with one at the end.
 SLOWEST = ("test_clusters.py", "test_end_to_end.py")
@@ -20,6 +26,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
+    """A test whose commands run Spark jobs asks for this, or each command starts its own."""
     settings = session.SparkSettings(cores=2, memory_gb=2, conf={"spark.sql.shuffle.partitions": 2})
     return session.start(settings, tmp_path_factory.mktemp("spark") / "spark.log")
 
@@ -52,15 +59,50 @@ def frame(spark, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained(spark, tmp_path_factory):
-    return small_site.first_release(tmp_path_factory.mktemp("trained"))
+def built_once(request, tmp_path_factory):
+    """Give the warehouse that `build(folder)` leaves in `folder / "w"`. Tests change only copies.
+
+    All workers share it. So do later runs, if NEWSMILL_TEST_WAREHOUSES names a folder to keep it
+    in. Spark starts only where the warehouse has yet to be built.
+    """
+    temporary = tmp_path_factory.getbasetemp()
+    of_this_run = temporary.parent if "PYTEST_XDIST_WORKER" in os.environ else temporary
+    home = Path(os.environ.get("NEWSMILL_TEST_WAREHOUSES") or of_this_run / "warehouses").resolve()
+    home.mkdir(parents=True, exist_ok=True)
+
+    def built_once(name, build):
+        folder = home / name
+        with (home / f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (folder / "finished").exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                request.getfixturevalue("spark")
+                build(folder)
+                (folder / "finished").touch()
+        return Warehouse(folder / "w")
+
+    return built_once
 
 
 @pytest.fixture(scope="session")
-def released(trained, tmp_path_factory):
-    return small_site.with_articles(trained, tmp_path_factory.mktemp("released"))
+def trained(built_once):
+    return built_once("trained", small_site.first_release)
 
 
 @pytest.fixture(scope="session")
-def refreshed(released, tmp_path_factory):
-    return small_site.later_releases(released, tmp_path_factory.mktemp("refreshed"))
+def released(built_once, trained):
+    return built_once("released", lambda folder: small_site.with_articles(trained, folder))
+
+
+@pytest.fixture(scope="session")
+def refreshed(built_once, released):
+    return built_once("refreshed", lambda folder: small_site.later_releases(released, folder))
+
+
+@pytest.fixture(scope="session")
+def indexed(built_once, released, request):
+    def build(folder):
+        searchable(released, *map(request.getfixturevalue, ("spark", "frame")), folder)
+
+    return built_once("indexed", build)

@@ -75,9 +75,10 @@ def test_a_refresh_equals_a_full_build_with_the_same_models(refreshed, tmp_path,
         pd.testing.assert_frame_equal(fresh, full, rtol=1e-4, atol=1e-6, obj=name)
 
 
-def test_a_refresh_with_nothing_new_keeps_the_release(refreshed, capsys):
-    release = refreshed.releases.last()
-    main(["refresh", "-w", refreshed.root.address, "--until", LATER.isoformat()])
+def test_a_refresh_with_nothing_new_keeps_the_release(refreshed, tmp_path, capsys):
+    warehouse = copy_of(refreshed, tmp_path)
+    release = warehouse.releases.last()
+    main(["refresh", "-w", warehouse.root.address, "--until", LATER.isoformat()])
     assert f"Release {release.number} is still current" in capsys.readouterr().out
 
 
@@ -102,10 +103,11 @@ def test_settings_lie_over_those_of_the_release(released, tmp_path):
 def test_what_a_refresh_cannot_do_is_refused_before_anything_is_stored(
     released, tmp_path, arguments, message
 ):
+    warehouse = copy_of(released, tmp_path)
     log = write(tmp_path / "clicks.jsonl", [click("u1", 1, 1)])
     with pytest.raises(newsmill.InputError, match=message):
-        newsmill.refresh(released.root.address, clicks=log, quiet=True, **arguments)
-    assert released.commits.last_number() == 2
+        newsmill.refresh(warehouse.root.address, clicks=log, quiet=True, **arguments)
+    assert warehouse.commits.last_number() == 2
 
 
 def test_without_a_release_there_is_nothing_to_refresh(tmp_path):
