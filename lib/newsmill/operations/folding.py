@@ -33,21 +33,23 @@ def _as_one(warehouse: Warehouse, group: list[Commit], sizes: dict[str, int]) ->
         if not (parts := [part for part in given if part.rows]):
             continue
         paths = [path for part in parts for path in part.paths]
+        checksums = {path: found for part in parts for path, found in part.checksums.items()}
         small = [path for path in paths if sizes[path] < SMALL_BYTES]
         if len(small) > 1:
             # The files may all be empty, and a file is written from one batch at least.
-            version = Version(table=table, id="", paths=small)
+            version = Version(table=table, id="", paths=small, checksums=checksums)
             rows = chain([warehouse.schema(version).empty_table()], warehouse.batches(version))
             paths = [p for p in paths if sizes[p] >= SMALL_BYTES]
             paths.append(write_file(warehouse, table, rows))
         starts = [part.earliest for part in parts if part.earliest]
         changes = {
             "paths": paths,
+            "checksums": checksums,
             "rows": sum(part.rows or 0 for part in parts),
             "earliest": min(starts) if len(starts) == len(parts) else None,
             "hours": _hours(parts),
         }
-        tables[table] = parts[-1].model_copy(update=changes)
+        tables[table] = warehouse.with_checksums(parts[-1].model_copy(update=changes))
     return Commit(number=group[-1].number, first=group[0].first or group[0].number, tables=tables)
 
 

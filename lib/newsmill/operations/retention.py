@@ -42,7 +42,8 @@ def drop_old(warehouse: Warehouse, current: Release, settings: RetentionSettings
             sieve = Sieve(warehouse, column, pc.field(column) < horizon)
             tables[table] = kept = sieve.sift(table, added)
             kept.hours = [hour for hour in added.hours if hour.last >= horizon]
-            kept.paths = kept.paths if kept.rows else []
+            if not kept.rows:
+                kept.paths, kept.checksums = [], {}
             dropped += sieve.removed
         if tables != commit.tables:
             warehouse.commits.replace(commit.model_copy(update={"tables": tables}))

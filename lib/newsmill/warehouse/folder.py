@@ -9,7 +9,8 @@ import numpy as np
 
 from newsmill.warehouse import storage
 from newsmill.warehouse.schemas import Arrays
-from newsmill.warehouse.storage.contract import Storage
+from newsmill.warehouse.storage.contract import Entry, Storage
+from newsmill.warehouse.storage.disk import sync
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,10 @@ class Folder:
         return f"file://{self._address(name)}" if self.is_local else self._address(name)
 
     def exists(self, name: str = "") -> bool:
-        return self._storage.entry(self._address(name)) is not None
+        return self.entry(name) is not None
+
+    def entry(self, name: str) -> Entry | None:
+        return self._storage.entry(self._address(name))
 
     def names(self, name: str = "") -> list[str]:
         """List a subfolder in order, without hidden files. A missing one is empty."""
@@ -73,6 +77,13 @@ class Folder:
     def create(self, name: str, content: bytes) -> bool:
         """Create a whole file only if it is absent. Of several writers, exactly one gets True."""
         return self._storage.create(self._address(name), content)
+
+    def sync(self, name: str) -> None:
+        """Make a file that another program wrote outlast a power cut. Remote ones already do."""
+        if self.is_local:
+            parts = name.split("/")
+            for depth in range(len(parts), -1, -1):
+                sync(self._address("/".join(parts[:depth])))
 
     def remove(self, name: str = "") -> None:
         """Remove a file or a subfolder, if it is there."""

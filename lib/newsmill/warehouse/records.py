@@ -10,6 +10,16 @@ from newsmill.settings import Values
 Counters = dict[str, int | float | str | list[float]]
 
 
+class Checksum(BaseModel):
+    """What a data file held when it was written."""
+
+    size: int
+    crc32: str
+    """Eight hexadecimal digits for each MiB."""
+    modified: int
+    """The file's time in its storage, in nanoseconds since 1970."""
+
+
 class Files(BaseModel):
     """The content of a table or a model. Paths are relative to the warehouse."""
 
@@ -18,6 +28,8 @@ class Files(BaseModel):
     """None for a model or a database."""
     reader_column: str | None = None
     time_column: str | None = None
+    checksums: dict[str, Checksum] = {}
+    """By path. Files from before checksums were recorded have none."""
 
 
 class Version(Files):

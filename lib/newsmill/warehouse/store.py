@@ -8,18 +8,21 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import cache
+from typing import BinaryIO, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from newsmill.errors import InputError, NewsmillError
+from newsmill.warehouse import checksums, schemas
 from newsmill.warehouse.databases import Shards
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.forgotten import Forgotten
 from newsmill.warehouse.locks import WHOLE, Locks
-from newsmill.warehouse.records import Commit, Files, Manifest, Release, Run, Version
-from newsmill.warehouse.schemas import INPUTS, RESOURCES, Arrays, Database, Model, Table
+from newsmill.warehouse.records import Checksum, Commit, Files, Manifest, Release, Run, Version
+from newsmill.warehouse.schemas import ARTICLES, INPUTS, RESOURCES, Arrays, Database, Model, Table
 from newsmill.warehouse.series import Series
 from newsmill.warehouse.summaries import Summaries
 
@@ -27,6 +30,9 @@ FORMAT = 1
 MARKER = "warehouse.json"
 # Given up to make room for `clean`, which must write a little even on a full disk.
 RESERVE, RESERVE_BYTES = "reserve", 256 * 2**10
+DECLARED = {table.name: table for table in vars(schemas).values() if isinstance(table, Table)}
+
+F = TypeVar("F", bound=Files)
 
 
 class Warehouse:
@@ -47,6 +53,7 @@ class Warehouse:
         self.summaries = Summaries(self.root / "summaries")
         self.forgotten = Forgotten(self.root / "forgotten")
         self.logs = self.root / "logs"
+        self.decisions = self.root / "decisions"
         self.live = self.root / "live"
         self.demo_resources = self.root / "demo/resources"
         self._commit, self._manifest = self.commits.get, self._read_manifest
@@ -101,9 +108,22 @@ class Warehouse:
         for path in paths:
             with self.root.open(path) as file:
                 rows += pq.read_metadata(file).num_rows
-        return Files(
+        files = Files(
             paths=paths, rows=rows, reader_column=table.reader_column, time_column=table.time_column
         )
+        return self.with_checksums(files)
+
+    def with_checksums(self, files: F) -> F:
+        """Sync and measure the files that have no checksum, and drop those of files that left."""
+        found = {
+            path: files.checksums.get(path) or checksums.measure(self.root, path)
+            for path in files.paths
+        }
+        return files.model_copy(update={"checksums": found})
+
+    def open(self, files: Files, path: str) -> BinaryIO:
+        """Open one of the files. Whatever is read from it is verified."""
+        return checksums.open_checked(self.root, path, files.checksums.get(path))
 
     def write_table(self, table: Table, rows: pa.Table) -> Files:
         folder = self.new_data(table.name)
@@ -114,7 +134,7 @@ class Warehouse:
     def write_model(self, model: Model, arrays: Arrays) -> Files:
         path = f"{self.new_data(model.name)}/arrays.npz"
         self.root.write_arrays(path, arrays)
-        return Files(paths=[path], rows=None)
+        return self.with_checksums(Files(paths=[path], rows=None))
 
     def write_database(self, database: Database, staging: Folder, names: list[str]) -> Files:
         """Take over staged SQLite files, as the shards in this order."""
@@ -123,7 +143,7 @@ class Warehouse:
         for name, path in zip(names, paths, strict=True):
             with staging.open(name) as staged, self.root.writing(path) as file:
                 shutil.copyfileobj(staged, file)
-        return Files(paths=paths, rows=None)
+        return self.with_checksums(Files(paths=paths, rows=None))
 
     def discard(self, files: Files) -> None:
         """Remove data that no record names."""
@@ -165,9 +185,11 @@ class Warehouse:
         Commits wholly past the cutoff are left out, so they change neither the id nor a job's key.
         """
         paths: list[str] = []
+        known: dict[str, Checksum] = {}
         rows = last = 0
         for stored in self.history(commit):
             added = stored.tables.get(table)
+            known |= added.checksums if added else {}
             if added and table in RESOURCES:
                 paths, rows, last = added.paths, added.rows or 0, stored.number
             elif (
@@ -180,6 +202,7 @@ class Warehouse:
             table=table,
             id=f"inputs/{last}",
             paths=paths,
+            checksums={path: known[path] for path in paths if path in known},
             rows=rows,
             reader_column=INPUTS[table].reader_column,
             time_column=INPUTS[table].time_column,
@@ -206,17 +229,17 @@ class Warehouse:
         return {table: folder.read(table).decode() for table in folder.names()}
 
     def schema(self, version: Version) -> pa.Schema:
-        """An input table has today's columns, though its older files may lack some."""
-        if version.table in INPUTS:
-            return INPUTS[version.table].schema
-        with self.root.open(version.paths[0]) as file:
+        """The inputs and `articles` have today's columns, though older files may lack some."""
+        if version.table in INPUTS or version.table == ARTICLES.name:
+            return DECLARED[version.table].schema
+        with self.open(version, version.paths[0]) as file:
             return pa.schema([field.with_nullable(True) for field in pq.read_schema(file)])
 
     def batches(self, version: Version, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """Stream a table without Spark."""
         schema = self._selected(version, columns)
         for path in version.paths:
-            with self.root.open(path) as file:
+            with self.open(version, path) as file:
                 for batch in pq.ParquetFile(file).iter_batches(16_384, columns=schema.names):
                     found = dict(zip(batch.schema.names, batch.columns, strict=True))
                     arrays = [found.get(name, pa.nulls(len(batch))) for name in schema.names]
@@ -233,11 +256,14 @@ class Warehouse:
         return pa.concat_tables([self._selected(version, columns).empty_table(), *parts])
 
     def read_model(self, version: Version) -> Arrays:
-        return self.root.read_arrays(version.paths[0])
+        with self.open(version, version.paths[0]) as file, np.load(file) as arrays:
+            return dict(arrays)
 
     def read_database(self, version: Version) -> Shards:
         return Shards(self.root, tuple(version.paths))
 
     def _selected(self, version: Version, columns: list[str] | None) -> pa.Schema:
         schema = self.schema(version)
-        return pa.schema([schema.field(name) for name in columns or schema.names])
+        declared = DECLARED[version.table].schema if version.table in DECLARED else ()
+        fields = {field.name: field for field in (*declared, *schema)}
+        return pa.schema([fields[name] for name in columns or schema.names])

@@ -6,6 +6,7 @@ import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -42,18 +43,19 @@ class Disk:
         with _draft(address) as draft:
             with draft.open("wb") as file:
                 yield file
+            sync(draft)
             draft.replace(address)
+        sync(draft.parent)
 
     def create(self, address: str, content: bytes) -> bool:
         with _draft(address) as draft:
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
+            draft.write_bytes(content)
+            sync(draft)
             try:
                 os.link(draft, address)
             except FileExistsError:
                 return False
+        sync(draft.parent)
         return True
 
     def remove(self, address: str) -> None:
@@ -63,10 +65,22 @@ class Disk:
             Path(address).unlink(missing_ok=True)
 
 
+def sync(path: str | Path) -> None:
+    """Wait until a file's content, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 @contextmanager
 def _draft(address: str) -> Iterator[Path]:
     draft = Path(address).with_name(f".{uuid.uuid4().hex}")
+    new_folders = list(takewhile(lambda folder: not folder.exists(), draft.parents))
     draft.parent.mkdir(parents=True, exist_ok=True)
+    for folder in new_folders:
+        sync(folder.parent)
     try:
         yield draft
     finally:

@@ -1,0 +1,30 @@
+"""JSON records on disk. Each begins with a checksum of its own text."""
+
+import re
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from newsmill.warehouse.checksums import crc
+from newsmill.warehouse.damage import DamagedFile
+from newsmill.warehouse.folder import Folder
+
+R = TypeVar("R", bound=BaseModel)
+_SEAL = re.compile(rb'\{\n "crc32": "([^"]*)",')
+
+
+def encode(record: BaseModel) -> bytes:
+    fields = record.model_dump_json(indent=1).encode().removeprefix(b"{")
+    return b'{\n "crc32": "%s",%s' % (crc(fields).encode(), fields)
+
+
+def read(folder: Folder, name: str, kind: type[R]) -> R:
+    """Raises FileNotFoundError or DamagedFile. A record without a checksum is only parsed."""
+    content = folder.read(name)
+    seal = _SEAL.match(content)
+    if seal and seal[1] != crc(content[seal.end() :]).encode():
+        raise DamagedFile(folder.address, name, "is damaged: it does not match its checksum")
+    try:
+        return kind.model_validate_json(content)
+    except ValidationError:
+        raise DamagedFile(folder.address, name, "is damaged: it is not a valid record") from None
