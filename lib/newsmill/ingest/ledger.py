@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from newsmill.formats import sources
+from newsmill.formats.files import printable
 from newsmill.formats.settings import InputSettings
 from newsmill.formats.sources import Source
 from newsmill.warehouse.store import Warehouse
@@ -20,6 +21,8 @@ class Argument:
     text: str
     new: dict[Source, str] = field(default_factory=dict)
     """The files to parse, with their digests."""
+    copies: dict[Source, str] = field(default_factory=dict)
+    """New files of articles whose content is stored. What they restrict is stored again."""
     stored_before: int = 0
     stored_otherwise: int = 0
     """Of those stored before, how many were read with other settings."""
@@ -30,6 +33,28 @@ def reading_digest(settings: InputSettings) -> str:
     return hashlib.sha256(changed.encode()).hexdigest()[:16]
 
 
+def row(source: Source, kind: str, digest: str, rows: int, settings: InputSettings) -> dict:
+    """Describe a file that was read, for the table `sources`."""
+    return {
+        "source": printable(source.path),
+        "kind": kind,
+        "size": source.size,
+        "modified": source.modified,
+        "digest": digest,
+        "rows": rows,
+        "reading": reading_digest(settings),
+    }
+
+
+def stamp(row: dict) -> Source:
+    return Source(row["source"], row["size"], row["modified"])
+
+
+def printed(source: Source) -> Source:
+    """Give a file's stamp as the ledger holds it."""
+    return Source(printable(source.path), source.size, source.modified)
+
+
 def sort_out(
     warehouse: Warehouse, commit: int, given: list[tuple[Flag, str]], settings: InputSettings
 ) -> list[Argument]:
@@ -37,12 +62,13 @@ def sort_out(
 
     A file that gave rows is never parsed again: under another time zone its clicks would double.
     One that gave none gets another try when the settings change, or when it is given alone.
+    A copy of stored articles is parsed once, since the same bytes take an article down again.
     """
     ledger = warehouse.read_table(warehouse.input_version("sources", commit)).to_pylist()
-    by_stamp = {
-        Source(row["source"], row["size"], row["modified"]): row["digest"] for row in ledger
-    }
-    stored = {(row["kind"], row["digest"]): row["reading"] for row in ledger if row["rows"]}
+    by_stamp = {stamp(row): row["digest"] for row in ledger}
+    seen = {(row["kind"], stamp(row)) for row in ledger}
+    # In reverse, so that the settings of the first reading count, and not those of a copy.
+    stored = {(row["kind"], row["digest"]): row["reading"] for row in ledger[::-1] if row["rows"]}
     refused = {(row["kind"], row["digest"], row["reading"]) for row in ledger if not row["rows"]}
     reading, taken, arguments = reading_digest(settings), set(), []
     for kind, text in given:
@@ -54,6 +80,10 @@ def sort_out(
             if (kind, digest) in stored or (kind, source) in taken:
                 argument.stored_before += 1
                 argument.stored_otherwise += stored.get((kind, digest), reading) != reading
+                is_new = (kind, printed(source)) not in seen and (kind, source) not in taken
+                if kind == "articles" and is_new:
+                    argument.copies[source] = digest
+                    taken.add((kind, source))
             elif (kind, digest, reading) in refused:
                 refused_before[source] = digest
             else:

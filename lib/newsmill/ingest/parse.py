@@ -2,7 +2,7 @@
 
 import math
 import uuid
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
@@ -23,6 +23,9 @@ TASK_BYTES = 32 * 2**20
 # Opening a file costs about as much as parsing this much of it.
 FILE_BYTES = 4096
 BUFFERED_RECORDS = 2000
+# The articles of `Argument.copies` are staged apart from the others.
+COPIED = Table("copied", ARTICLES.schema)
+_ORDERED = {ARTICLES.name, COPIED.name}
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Bundle:
     argument: int
     kind: Flag
     pieces: list[Piece]
+    copies: set[str] = field(default_factory=set)
+    """The paths among the pieces whose content is stored."""
 
 
 @dataclass
@@ -42,6 +47,8 @@ class Parsed:
     files: dict[str, str] = field(default_factory=dict)
     """For each table, its staged file. Those of failed attempts are never named."""
     tally: Tally = field(default_factory=Tally)
+    copied: Counter[str] = field(default_factory=Counter)
+    """The articles in each copy, which count towards no share of rejects."""
 
 
 def parse(
@@ -58,7 +65,10 @@ def bundles(arguments: list[Argument], cores: int) -> list[Bundle]:
     """Pack files in order, so that many small ones make few tasks, but enough for every core."""
     packed: list[Bundle] = []
     for index, argument in enumerate(arguments):
-        pieces = [piece for source in argument.new for piece in sources.split(source)]
+        files, copies = list(argument.new), {source.path for source in argument.copies}
+        if copies:
+            files = sorted([*files, *argument.copies], key=lambda source: source.path)
+        pieces = [piece for source in files for piece in sources.split(source)]
         total = sum(piece.size + FILE_BYTES for piece in pieces)
         limit, filled = total / max(cores, math.ceil(total / TASK_BYTES)), math.inf
         for piece in pieces:
@@ -66,6 +76,8 @@ def bundles(arguments: list[Argument], cores: int) -> list[Bundle]:
                 packed.append(Bundle(len(packed), index, argument.kind, []))
                 filled = 0
             packed[-1].pieces.append(piece)
+            if piece.path in copies:
+                packed[-1].copies.add(piece.path)
             filled += piece.size + FILE_BYTES
     return packed
 
@@ -75,6 +87,12 @@ def _parse_bundle(bundle: Bundle, settings: InputSettings, staging: Folder) -> P
     kind: Kind = "articles" if bundle.kind == "published" else bundle.kind
     with Staged(bundle.number, staging, parsed) as staged:
         for piece in bundle.pieces:
+            if piece.path in bundle.copies:
+                for table, rows in reading.read(piece, kind, settings):
+                    if table.name == ARTICLES.name:
+                        parsed.copied[piece.path] += len(rows)
+                        staged.add(COPIED, rows)
+                continue
             for table, rows in reading.read(piece, kind, settings, parsed.tally.enter):
                 parsed.tally.count(piece.path, table, rows)
                 staged.add(table, rows)
@@ -94,6 +112,8 @@ class Staged(ExitStack):
         self._next_order = bundle << 32
 
     def add(self, table: Table, rows: pa.Table | list[dict]) -> None:
+        if table.name in _ORDERED and any(t.name in _ORDERED - {table.name} for t in self._records):
+            self.flush()
         if isinstance(rows, list):
             self._records[table] += rows
             if len(self._records[table]) >= BUFFERED_RECORDS:
@@ -109,7 +129,7 @@ class Staged(ExitStack):
                 self._write(table, pa.Table.from_pylist(records, table.schema))
 
     def _write(self, table: Table, rows: pa.Table) -> None:
-        if table.name == ARTICLES.name:
+        if table.name in _ORDERED:
             rows = rows.append_column("input_order", [self._next_order + np.arange(len(rows))])
             self._next_order += len(rows)
         if table.name not in self._writers:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
 
+import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from newsmill.formats.records import Output, reject
@@ -14,11 +15,12 @@ from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.live_files import LogFile, listed
 from newsmill.warehouse.live_ledger import SERVED, Taken, ledger_row
 from newsmill.warehouse.live_lines import Damaged, Event, Kind
-from newsmill.warehouse.schemas import ARTICLES, CLICKS, IMPRESSIONS, SOURCES, TEXTS
+from newsmill.warehouse.schemas import ARTICLES, CLICKS, IMPRESSIONS, SOURCES, TEXTS, TIME, Table
 from newsmill.warehouse.store import Warehouse
 
 # A shipped file may hold a single line, and each costs a request.
 TASK_FILES = 200
+_RECEIVED = Table(ARTICLES.name, ARTICLES.schema.append(pa.field("received_at", TIME)))
 _NO_LABELS = {field.name: () for field in ARTICLES.schema if field.type == TEXTS}
 
 
@@ -135,7 +137,9 @@ def _read(part: Part, log: Folder, stretch: Stretch) -> Iterator[Output]:
 def _rows(kind: Kind, event: Event) -> Iterator[Output]:
     if kind == "articles":
         given = {name: value for name, value in event.items() if value is not None}
-        yield ARTICLES, [{**_NO_LABELS, "source": SERVED, **given}]
+        # The lines of an earlier release have no `received_at`.
+        usual = {**_NO_LABELS, "source": SERVED, "received_at": given.get("sent_at")}
+        yield _RECEIVED, [usual | given]
         return
     user, time = event["user_id"], event["at"]
     clicked = [event["article_id"]] if kind == "clicks" else event["clicked"]

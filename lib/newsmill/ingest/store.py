@@ -1,24 +1,26 @@
 """Ingest: add the files that are new, and what the server has logged, in one commit."""
 
 import uuid
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
+from datetime import UTC, datetime
 
-import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from newsmill.formats.files import printable
 from newsmill.formats.settings import InputSettings
 from newsmill.ingest import ledger, served
-from newsmill.ingest.commit import commit
+from newsmill.ingest.commit import commit, new_rows
 from newsmill.ingest.ledger import Argument, Flag
 from newsmill.ingest.parse import parse
+from newsmill.ingest.takedowns import store_takedowns
 from newsmill.ingest.tally import Tally
 from newsmill.pipeline.meter import Meter, spark_step
 from newsmill.pipeline.runner import Outcome, Watcher
 from newsmill.warehouse.records import Commit
 from newsmill.warehouse.schemas import ARTICLES, PUBLISHED, SOURCES
 from newsmill.warehouse.store import Warehouse
+
+__all__ = ["store", "store_takedowns"]
 
 NAME = "ingest"
 LEFT_IN_LOG = (
@@ -40,6 +42,7 @@ def store(
     Beside `synthetic` readers, only the articles of the server's log are taken.
     """
     watcher.started(NAME)
+    received_at = datetime.now(UTC)
     with Meter(lambda: watcher.advanced(spark_step())) as meter:
         added = None
         while added is None:
@@ -48,11 +51,13 @@ def store(
             logged = served.untaken(warehouse, last)
             parts = [part for part in logged if part.file.kind == "articles" or not synthetic]
             remarks = _kept_as_stored(arguments) + [LEFT_IN_LOG] * (parts != logged)
-            files = sum(len(argument.new) for argument in arguments)
+            files = sum(len(argument.new) + len(argument.copies) for argument in arguments)
             if not files and not parts:
                 watcher.finished(Outcome(NAME, "skipped", notes=remarks))
                 return last
-            added, notes = _attempt(start_spark(), warehouse, last + 1, arguments, parts, settings)
+            added, notes = _attempt(
+                start_spark(), warehouse, last + 1, arguments, parts, settings, received_at
+            )
     rows = {name: addition.rows or 0 for name, addition in added.tables.items()}
     read = {"files": files, "log_streams": rows.pop(SOURCES.name) - files}
     rows = {name: count for name, count in read.items() if count} | rows
@@ -72,6 +77,7 @@ def _attempt(
     arguments: list[Argument],
     parts: list[served.Part],
     settings: InputSettings,
+    received_at: datetime,
 ) -> tuple[Commit | None, list[str]]:
     """Give the commit, or None if another ingest took its number, and notes for the user."""
     staging = warehouse.staging(NAME, uuid.uuid4().hex)
@@ -79,14 +85,15 @@ def _attempt(
         results = parse(spark, arguments, settings, staging)
         staged, files, whole = defaultdict(list), [], Tally()
         for index, argument in enumerate(arguments):
-            tally = Tally()
+            tally, copied = Tally(), Counter[str]()
             for result in (result for result in results if result.argument == index):
                 tally.add(result.tally)
+                copied.update(result.copied)
                 for table, name in result.files.items():
                     is_clients = table == ARTICLES.name and argument.kind == "published"
                     staged[PUBLISHED.name if is_clients else table].append(staging.url(name))
             tally.check(argument, settings.max_reject_share)
-            files += _ledger_rows(argument, tally, ledger.reading_digest(settings))
+            files += _ledger_rows(argument, tally.paths + copied, settings)
             whole.add(tally)
         # No share of damaged lines stops the run, since nobody could mend them.
         stretches = served.stage(spark, warehouse.live, parts, staging, first_task=len(results))
@@ -95,9 +102,8 @@ def _attempt(
             for table, name in stretch.parsed.files.items():
                 staged[table].append(staging.url(name))
         files += served.ledger_rows(stretches)
-        added = commit(
-            spark, warehouse, number, staged, pa.Table.from_pylist(files, SOURCES.schema)
-        )
+        frames = new_rows(spark, warehouse, number, staged, received_at)
+        added = commit(spark, warehouse, number, frames, files)
     finally:
         staging.remove()
     if not whole.reasons:
@@ -108,18 +114,10 @@ def _attempt(
     ]
 
 
-def _ledger_rows(argument: Argument, tally: Tally, reading: str) -> list[dict]:
+def _ledger_rows(argument: Argument, rows: Counter[str], settings: InputSettings) -> list[dict]:
     return [
-        {
-            "source": printable(source.path),
-            "kind": argument.kind,
-            "size": source.size,
-            "modified": source.modified,
-            "digest": digest,
-            "rows": tally.paths[source.path],
-            "reading": reading,
-        }
-        for source, digest in argument.new.items()
+        ledger.row(source, argument.kind, digest, rows[source.path], settings)
+        for source, digest in (argument.new | argument.copies).items()
     ]
 
 

@@ -45,6 +45,7 @@ _ARTICLE: dict[str, Any] = {
     **{field.name: (_TYPES[field.type] | None, None) for field in ARTICLES.schema},
     "article_id": (str, ...),
     "updated_at": (_EventTime, ...),
+    "received_at": (_Time | None, None),
 }
 
 
