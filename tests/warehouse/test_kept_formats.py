@@ -9,14 +9,16 @@ import pytest
 import newsmill
 from keep_format import NOW, digest, write
 from live_site import Site
-from newsmill.warehouse.store import FORMAT, Warehouse
+from newsmill.warehouse.store import Warehouse
 from small_site import LATER, command
 
+ARCHIVES = sorted(Path(__file__).parent.glob("format-*.tar.gz"))
+FORMATS = [path.name.removeprefix("format-").removesuffix(".tar.gz") for path in ARCHIVES]
 # These have resources, the analysis, a search index and a server's log.
 SERVED = ["1-served"]
 
 
-@pytest.fixture(params=[*range(1, FORMAT + 1), *SERVED])
+@pytest.fixture(params=FORMATS)
 def kept(request, tmp_path):
     with tarfile.open(Path(__file__).with_name(f"format-{request.param}.tar.gz")) as archive:
         archive.extractall(tmp_path, filter="data")

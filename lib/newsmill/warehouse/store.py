@@ -26,7 +26,7 @@ from newsmill.warehouse.schemas import ARTICLES, INPUTS, RESOURCES, Arrays, Data
 from newsmill.warehouse.series import Series
 from newsmill.warehouse.summaries import Summaries
 
-FORMAT = 1
+FORMAT = 2
 MARKER = "warehouse.json"
 # Given up to make room for `clean`, which must write a little even on a full disk.
 RESERVE, RESERVE_BYTES = "reserve", 256 * 2**10
@@ -68,6 +68,11 @@ class Warehouse:
                 f"{self.root.address} has warehouse format {found}, and this newsmill reads "
                 f"format {FORMAT}. Upgrade newsmill."
             )
+
+    def raise_format(self) -> None:
+        """Shut out earlier releases, before anything is stored that they would overlook."""
+        if json.loads(self.root.read(MARKER))["format"] < FORMAT:
+            self.root.write(MARKER, json.dumps({"format": FORMAT}).encode())
 
     @contextmanager
     def shared(self, work: str, tell: Callable[[str], None]) -> Iterator[None]:
