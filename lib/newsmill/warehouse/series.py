@@ -1,9 +1,14 @@
-"""Records that are numbered from 1, each created only if its number is free."""
+"""Records that are numbered from 1, each created only if its number is free.
+
+They can't be rebuilt, so each has a spare copy, which is read if the record is damaged or missing.
+"""
 
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from newsmill.errors import NewsmillError
+from newsmill.warehouse import sealed
+from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.records import Commit, Release, Run
 
@@ -13,25 +18,36 @@ R = TypeVar("R", Commit, Run, Release)
 class Series(Generic[R]):
     def __init__(self, folder: Folder, kind: type[R], check: Callable[[], None]) -> None:
         """`check` is called before each change."""
+        self.damaged: dict[int, str] = {}
+        """What is wrong with each record whose spare had to be read."""
         self._folder = folder
         self._kind: type[R] = kind
         self._check = check
 
     def numbers(self) -> list[int]:
-        stems = (name.removesuffix(".json") for name in self._folder.names())
-        return [int(stem) for stem in stems if stem.isdigit()]
+        stems = {name.removesuffix(".json").removesuffix(".spare") for name in self._folder.names()}
+        return sorted(int(stem) for stem in stems if stem.isdigit())
 
     def last_number(self) -> int:
         return max(self.numbers(), default=0)
 
     def get(self, number: int) -> R:
         try:
-            return self._kind.model_validate_json(self._folder.read(_name(number)))
+            return sealed.read(self._folder, _name(number), self._kind)
         except FileNotFoundError:
-            raise NewsmillError(
-                f"{self._folder.address}/{_name(number)} is gone. If newsmill clean has run "
-                "since the warehouse was opened, open it again."
-            ) from None
+            finding = f"{self._folder.address}/{_name(number)} is gone."
+            cure = (
+                "If newsmill clean has run since the warehouse was opened, open it again. "
+                "Otherwise restore it from a backup."
+            )
+        except DamagedFile as damage:
+            finding, cure = damage.finding, "Restore it from a backup."
+        try:
+            record = sealed.read(self._folder, _spare(number), self._kind)
+        except (FileNotFoundError, DamagedFile):
+            raise NewsmillError(f"{finding} {cure}") from None
+        self.damaged[number] = finding
+        return record
 
     def last(self) -> R | None:
         number = self.last_number()
@@ -43,17 +59,39 @@ class Series(Generic[R]):
     def create(self, record: R) -> bool:
         """Give False if another writer took the number: reread, and try again."""
         self._check()
-        return self._folder.create(_name(record.number), record.model_dump_json(indent=1).encode())
+        content = sealed.encode(record)
+        if not self._folder.create(_name(record.number), content):
+            return False
+        self._folder.write(_spare(record.number), content)
+        return True
 
     def replace(self, record: R) -> None:
         """Only for a process that has the warehouse to itself, as is `remove`."""
         self._check()
-        self._folder.write(_name(record.number), record.model_dump_json(indent=1).encode())
+        # A kill must not leave a spare that names files which are about to be removed.
+        self._folder.remove(_spare(record.number))
+        for name in (_name(record.number), _spare(record.number)):
+            self._folder.write(name, sealed.encode(record))
 
     def remove(self, number: int) -> None:
         self._check()
+        self._folder.remove(_spare(number))
         self._folder.remove(_name(number))
+
+    def repair(self) -> list[str]:
+        """Restore the records that were found damaged, and say what was wrong with them."""
+        findings = []
+        for number in self.damaged.keys() & self.numbers() if self.damaged else ():
+            self._check()
+            self._folder.write(_name(number), sealed.encode(self.get(number)))
+            findings.append(self.damaged[number])
+        self.damaged = {}
+        return findings
 
 
 def _name(number: int) -> str:
     return f"{number:08}.json"
+
+
+def _spare(number: int) -> str:
+    return f"{number:08}.spare"
