@@ -3,7 +3,6 @@
 from newsmill.ingest.served import untaken
 from newsmill.operations.served import blank_readers, drop_counted
 from newsmill.warehouse.folder import Folder
-from newsmill.warehouse.forgotten import digest
 from newsmill.warehouse.live_files import listed
 from newsmill.warehouse.live_log import LogReader, LogWriter
 from newsmill.warehouse.store import Warehouse
@@ -23,7 +22,8 @@ def test_a_spooled_log_is_shipped_read_blanked_and_cleaned(remote, tmp_path):
     assert listed(spool) == []
     assert here.read_own(writer)["clicks"] == clicks[1:]
 
-    assert blank_readers(warehouse, {digest("bob")}) == 1
+    warehouse.forgotten.add("bob")
+    assert blank_readers(warehouse, warehouse.forgotten.markers()) == 1
     assert LogReader(warehouse, release, None).read()["clicks"] == [clicks[0], clicks[2]]
     assert [untaken(warehouse, 0)[-1].file.end] == list(writer.ends().values())
     take(warehouse, writer, at(3))

@@ -31,7 +31,8 @@ def test_forget_blanks_lines_under_a_writer_even_where_only_the_digest_is_known(
     writer.append("impressions", [shown("bob", "ab", 1)])
     warehouse.live.write(LogFile("clicks-killed", 0).name, b'{"user_id":"bob","artic')
     warehouse.forgotten.add("eve")
-    assert forgetting.erase(warehouse, ["bob"]) == 4
+    warehouse.forgotten.add("bob")
+    assert forgetting.erase(warehouse, warehouse.forgotten.pending(), ["bob"]) == 4
     writer.append("clicks", [click("ann", "b", 4)])
     assert uncounted(warehouse)["clicks"] == [click("ann", "a", 2), click("ann", "b", 4)]
     assert not any(b"bob" in warehouse.live.read(file.name) for file in listed(warehouse.live))

@@ -137,7 +137,7 @@ def test_clean_finishes_a_forget_that_could_not_begin(warehouse, capsys):
     assert "A forget has not ended" in command(capsys, "status", *at)[1]
     assert "u1" in stored_readers(warehouse)
     command(capsys, "clean", *at)
-    assert ("u1" in stored_readers(warehouse), warehouse.forgotten.pending()) == (False, [])
+    assert ("u1" in stored_readers(warehouse), warehouse.forgotten.has_pending()) == (False, False)
 
 
 def test_a_stray_click_and_a_wrong_until_do_not_move_the_retention(warehouse, tmp_path):
@@ -158,6 +158,11 @@ def test_clean_keeps_a_run_that_is_between_its_steps(warehouse):
     assert warehouse.staging("autoencoder", "key").names() == ["checkpoint.npz"]
 
 
+def forget_newcomer(warehouse):
+    warehouse.forgotten.add("newcomer")
+    forgetting.erase(warehouse, warehouse.forgotten.pending(), ["newcomer"])
+
+
 class Killed(BaseException):
     pass
 
@@ -166,7 +171,7 @@ class Killed(BaseException):
     "act",
     [
         lambda warehouse: cleaning.clean(warehouse, 1, RetentionSettings(click_days=0.025)),
-        lambda warehouse: forgetting.erase(warehouse, ["newcomer"]),
+        forget_newcomer,
     ],
     ids=["clean", "forget"],
 )

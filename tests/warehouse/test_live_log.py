@@ -9,7 +9,6 @@ import pytest
 
 from newsmill.warehouse import live_writer
 from newsmill.warehouse.folder import Folder
-from newsmill.warehouse.forgotten import digest
 from newsmill.warehouse.live_files import LogFile, listed
 from newsmill.warehouse.live_log import LogReader, LogWriter
 from newsmill.warehouse.store import Warehouse
@@ -183,6 +182,7 @@ def test_a_forgotten_reader_is_never_shipped(store, spool):
 def test_scrubbing_leaves_the_open_file_in_use(store, spool):
     writer = LogWriter(store, spool)
     writer.append("clicks", [click('b"ö', "a", 1), click("ann", 'b"ö', 2)])
-    writer.scrub([digest('b"ö')])
+    store.forgotten.add('b"ö')
+    writer.scrub(store.forgotten.markers())
     writer.append("clicks", [click("ann", "a", 3)])
     assert [event["at"] for event in reader_of(store, spool).read()["clicks"]] == [at(2), at(3)]

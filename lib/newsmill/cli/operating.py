@@ -22,7 +22,8 @@ def clean(arguments: Namespace) -> None:
     warehouse, terminal = Warehouse(warehouse_of(arguments)), Terminal()
     settings_of(arguments)
     with warehouse.alone("clean", terminal.note, timedelta(minutes=arguments.wait)):
-        if warehouse.forgotten.pending():
+        forgetting.convert_plain_markers(warehouse)
+        if warehouse.forgotten.has_pending():
             terminal.note("An earlier forget did not end, so this finishes it.")
             _erase(arguments, warehouse, terminal, [])
         retention = _settings(arguments, warehouse)[RetentionSettings]
@@ -39,19 +40,25 @@ def forget(arguments: Namespace) -> None:
     warehouse, terminal = Warehouse(warehouse_of(arguments)), Terminal()
     settings_of(arguments)
     for user in arguments.users:
-        if not user or not user.isprintable():
+        if not user.strip() or not user.isprintable():
             raise InputError(f"{user!r} is not a reader's id. Give it as the logs have it.")
-    for user in arguments.users:
+    # Ids are trimmed as they are read, but an earlier release's server stored them as they came.
+    users = sorted({*arguments.users, *map(str.strip, arguments.users)})
+    warehouse.raise_format()
+    for user in users:
         warehouse.forgotten.add(user)
     with warehouse.alone("forget", terminal.note, timedelta(minutes=arguments.wait)):
-        rows = _erase(arguments, warehouse, terminal, arguments.users)
+        forgetting.convert_plain_markers(warehouse)
+        rows = _erase(arguments, warehouse, terminal, users)
     found = f"Removed {counted(rows, 'row')}" if rows else "No stored row has this id"
-    terminal.console.print(f"{found}. Rows that are given later will be left out too.")
+    terminal.console.print(
+        f"{found}. Their old rows stay out if given again. A reader who comes back starts afresh."
+    )
 
 
 def _erase(arguments: Namespace, warehouse: Warehouse, terminal: Terminal, users: list[str]) -> int:
     pending = warehouse.forgotten.pending()
-    rows = forgetting.erase(warehouse, forgetting.pending_readers(warehouse, users))
+    rows = forgetting.erase(warehouse, pending, users)
     if warehouse.releases.last():
         deliver_current(warehouse, _settings(arguments, warehouse)[DeliverySettings], terminal)
     warehouse.forgotten.settle(pending)

@@ -1,16 +1,15 @@
 """What `clean` and `forget` do to the server's log, while servers may be writing it."""
 
-from collections.abc import Collection
-
+from newsmill.warehouse.forgotten import Markers
 from newsmill.warehouse.live_files import LOCK, STREAM, abandoned, blank, listed
 from newsmill.warehouse.live_ledger import Taken
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.store import Warehouse
 
 
-def blank_readers(warehouse: Warehouse, digests: Collection[str]) -> int:
-    """Overwrite these readers' lines with spaces, and count them."""
-    return sum(blank(warehouse.live, file, digests) for file in listed(warehouse.live))
+def blank_readers(warehouse: Warehouse, markers: Markers) -> int:
+    """Overwrite the lines that these markers keep out with spaces, and count them."""
+    return sum(blank(warehouse.live, file, markers) for file in listed(warehouse.live))
 
 
 def drop_counted(warehouse: Warehouse, current: Release) -> None:

@@ -7,13 +7,14 @@ an offset names an event for good, in the warehouse and in a spool alike.
 import fcntl
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import cast
 
 from newsmill.warehouse import live_lines
 from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.forgotten import Markers
 from newsmill.warehouse.live_lines import KINDS, Kind
 
 # In a stream's folder on the writer's disk. The writer holds it for as long as it lives.
@@ -83,13 +84,13 @@ def abandoned(folder: Folder, stream: str) -> Iterator[bool]:
         os.close(lock)
 
 
-def blank(folder: Folder, file: LogFile, digests: Collection[str]) -> int:
-    """Overwrite these readers' lines with spaces, and count them."""
-    if file.kind == "articles" or not digests:
+def blank(folder: Folder, file: LogFile, markers: Markers) -> int:
+    """Overwrite the lines that these markers keep out with spaces, and count them."""
+    if file.kind == "articles" or not markers:
         return 0
     try:
         content = folder.read(file.name)
-        spans = live_lines.of_readers(content, digests)
+        spans = live_lines.kept_out(content, markers)
         if spans and folder.is_local:
             _blank_in_place(f"{folder.address}/{file.name}", spans)
         elif spans:

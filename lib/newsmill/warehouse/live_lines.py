@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, ValidationError, create_model
 
-from newsmill.warehouse.forgotten import digest
+from newsmill.warehouse.forgotten import Markers
 from newsmill.warehouse.schemas import ARTICLES, FOREVER, INTEGER, LONG, TEXT, TEXTS, TIME
 
 Kind = Literal["articles", "clicks", "impressions"]
@@ -18,6 +18,7 @@ KINDS: tuple[Kind, ...] = ("articles", "clicks", "impressions")
 
 # Not a JSON parser, so that it also finds the reader of a line that was cut short.
 _READER = re.compile(rb'"user_id": ?("(?:[^"\\]|\\.)*")')
+_TIME = re.compile(rb'"at": ?"([^"]*)"')
 
 
 class Damaged(Exception):
@@ -108,14 +109,23 @@ def lines(content: bytes, start: int = 0) -> Iterator[tuple[int, bytes]]:
         start += len(line) + 1
 
 
-def of_readers(content: bytes, digests: Collection[str]) -> list[tuple[int, int]]:
-    """Give the offset and the length of each line of these readers."""
+def kept_out(content: bytes, markers: Markers) -> list[tuple[int, int]]:
+    """Give the offset and the length of each line that these markers keep out."""
     spans = []
-    for offset, line in lines(content) if digests else ():
+    for offset, line in lines(content) if markers else ():
         with suppress(ValueError):
-            if (found := _READER.search(line)) and digest(json.loads(found[1])) in digests:
+            found = _READER.search(line)
+            if found and markers.keep_out(json.loads(found[1]), _time_in(line)):
                 spans.append((offset, len(line)))
     return spans
+
+
+def _time_in(line: bytes) -> datetime | None:
+    with suppress(ValueError):
+        if found := _TIME.search(line):
+            time = datetime.fromisoformat(found[1].decode())
+            return time if time.tzinfo else None
+    return None
 
 
 def blanked(content: bytes, spans: list[tuple[int, int]]) -> bytes:

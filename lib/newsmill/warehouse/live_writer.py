@@ -6,7 +6,6 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,6 +14,7 @@ from pathlib import Path
 from newsmill.errors import InputError
 from newsmill.warehouse import live_lines
 from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.forgotten import Markers
 from newsmill.warehouse.live_files import LOCK, STREAM, LogFile, abandoned, blank, listed
 from newsmill.warehouse.live_lines import Event, Kind
 from newsmill.warehouse.store import Warehouse
@@ -111,12 +111,11 @@ class LogWriter:
                         self.folder.remove(stream)
             self.sync()
 
-    def scrub(self, digests: Iterable[str]) -> None:
-        """Blank these readers' lines in this writer's local files."""
-        unwanted = set(digests)
+    def scrub(self, markers: Markers) -> None:
+        """Blank the lines that these markers keep out, in this writer's local files."""
         for stream in self.ends():
             for file in listed(self.folder, stream):
-                blank(self.folder, file, unwanted)
+                blank(self.folder, file, markers)
 
     def ends(self) -> dict[str, int]:
         """Give the length of each of this writer's streams."""
@@ -179,17 +178,18 @@ class LogWriter:
 
     def _upload(self, files: list[LogFile]) -> None:
         """In order, and no further than the first failure, so that ingest never finds a gap."""
+        if not files:
+            return
         stored, forgotten = self._warehouse.live, self._warehouse.forgotten
-        digests = set(forgotten.digests()) if files else set()
+        markers = forgotten.markers()
         for file in files:
             if file.size:
-                blank(self.folder, file, digests)
+                blank(self.folder, file, markers)
                 # If it is there, a killed process had got this far.
                 stored.create(file.name, self.folder.read(file.name))
                 # A `forget` that began meanwhile may have looked before the file was there.
-                if added := set(forgotten.digests()) - digests:
-                    digests |= added
-                    blank(stored, file, digests)
+                before, markers = markers, forgotten.markers()
+                blank(stored, file, markers - before)
             self.folder.remove(file.name)
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from newsmill.warehouse import sealed
 from newsmill.warehouse.records import Files, Manifest
 from newsmill.warehouse.store import Warehouse
 
@@ -30,24 +31,33 @@ class Sieve:
     def sift(self, table: str, files: F) -> F:
         for path in files.paths:
             if path not in self._done:
-                self._done[path] = self._rewritten(table, path)
+                self._done[path] = self._rewritten(table, files, path)
         results = [self._done[path] for path in files.paths]
         rows = (files.rows or 0) - sum(removed for _, removed in results)
-        return files.model_copy(update={"paths": [path for path, _ in results], "rows": rows})
+        changes = {"paths": [path for path, _ in results], "rows": rows}
+        is_same = changes["paths"] == files.paths
+        return (
+            files if is_same else self._warehouse.with_checksums(files.model_copy(update=changes))
+        )
 
-    def _rewritten(self, table: str, path: str) -> tuple[str, int]:
-        count = sum(len(b.filter(self._unwanted)) for b in self._batches(path, [self._column]))
+    def _rewritten(self, table: str, files: Files, path: str) -> tuple[str, int]:
+        batches = read_file(self._warehouse, files, path, [self._column])
+        count = sum(len(batch.filter(self._unwanted)) for batch in batches)
         if not count:
             return path, 0
         wanted = ~self._unwanted | pc.field(self._column).is_null()
         self.removed += count
-        kept = (batch.filter(wanted) for batch in self._batches(path))
+        kept = (batch.filter(wanted) for batch in read_file(self._warehouse, files, path))
         return write_file(self._warehouse, table, kept), count
 
-    def _batches(self, path: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        with self._warehouse.root.open(path) as file:
-            for batch in pq.ParquetFile(file).iter_batches(BATCH_ROWS, columns=columns):
-                yield pa.Table.from_batches([batch])
+
+def read_file(
+    warehouse: Warehouse, files: Files, path: str, columns: list[str] | None = None
+) -> Iterator[pa.Table]:
+    """Stream one of the files, with the columns that it was written with."""
+    with warehouse.open(files, path) as file:
+        for batch in pq.ParquetFile(file).iter_batches(BATCH_ROWS, columns=columns):
+            yield pa.Table.from_batches([batch])
 
 
 def write_file(warehouse: Warehouse, table: str, batches: Iterator[pa.Table]) -> str:
@@ -64,15 +74,12 @@ def manifests(warehouse: Warehouse) -> dict[str, Manifest]:
     """Give every finished job by its version id."""
     folder = warehouse.root / "manifests"
     names = (f"{job}/{name}" for job in folder.names() for name in folder.names(job))
-    return {
-        name.removesuffix(".json"): Manifest.model_validate_json(folder.read(name))
-        for name in names
-    }
+    return {name.removesuffix(".json"): sealed.read(folder, name, Manifest) for name in names}
 
 
 def replace_manifest(warehouse: Warehouse, manifest: Manifest) -> None:
     warehouse.locks.check()
-    content = manifest.model_dump_json(indent=1).encode()
+    content = sealed.encode(manifest)
     warehouse.root.write(f"manifests/{manifest.job}/{manifest.key}.json", content)
 
 
@@ -92,8 +99,9 @@ def remove_manifests(warehouse: Warehouse, ids: Collection[str]) -> None:
 
 def readers(warehouse: Warehouse) -> Iterator[str]:
     """Give the readers of each stored file."""
-    for path in {p for files in _named(warehouse) if files.reader_column for p in files.paths}:
-        with warehouse.root.open(path) as file:
+    owners = {p: files for files in _named(warehouse) if files.reader_column for p in files.paths}
+    for path, files in owners.items():
+        with warehouse.open(files, path) as file:
             yield from pq.ParquetFile(file).read(["user_id"])[0].unique().drop_null().to_pylist()
 
 
