@@ -71,11 +71,16 @@ def test_stock_symbols_are_not_taken_for_markup(read):
 
 
 def test_an_export_can_withdraw_and_embargo(read):
-    text = "id,status,embargo,title\n1,Deleted,,\n2,draft,,\n3,,9999-12-31,\n4,odd,,A\n5,,,\n"
+    text = "id,status,embargo,title\n1,Killed,,\n2,draft,,\n3,,9999-12-31,\n4,odd,,A\n5,,,\n"
     found = read(text)
-    assert pairs(found, "status") == [("1", "canceled"), ("2", "withheld"), ("3", None)]
+    assert pairs(found, "status") == [
+        ("1", "canceled"),
+        ("2", "withheld"),
+        ("3", None),
+        ("4", "withheld"),
+    ]
     assert found.articles[2]["embargoed_until"] == FOREVER
-    assert list(found.reasons) == ["line 5", "line 6"]
+    assert list(found.reasons) == ["article 4", "line 6"]
     assert ("4", "A") in pairs(read(text, article_columns={"status": ""}))
 
 
@@ -105,9 +110,9 @@ def test_a_clients_table_may_have_urls_for_ids(read, name):
 @pytest.mark.parametrize(
     ("names", "cells", "status"),
     [
-        ("deleted", "TRUE", "canceled"),
+        ("deleted", "TRUE", "withheld"),
         ("deleted,title", "0,A", None),
-        ("deleted_at", "31.12.2025 18:30", "canceled"),
+        ("deleted_at", "31.12.2025 18:30", "withheld"),
         ("deleted_at,title", "0001-01-01T00:00:00Z,A", None),
         ("is_published", "false", "withheld"),
         ("published,date", "0,2025-01-01", "withheld"),
@@ -116,7 +121,11 @@ def test_a_clients_table_may_have_urls_for_ids(read, name):
         ("draft,status", "1,published", "withheld"),
         ("is_published,status", "0,Killed", "canceled"),
         ("is_published,status", "1,draft", "withheld"),
-        ("status,deleted,withdrawn", "published,0,1", "canceled"),
+        ("status,deleted,withdrawn", "published,0,1", "withheld"),
+        ("status,deleted,retracted", "published,1,1", "canceled"),
+        ("cancelled_at", "2025-01-01", "canceled"),
+        ("Gelöscht", "ja", "withheld"),
+        ("status", "removed", "withheld"),
         ("hidden,draft,is_public,active", "0,1,1,1", "withheld"),
         ("hidden,draft,is_public,active", "0,0,1,0", "withheld"),
         ("hidden,draft,is_public,active", "0,0,1,1", "usable"),
@@ -125,7 +134,7 @@ def test_a_clients_table_may_have_urls_for_ids(read, name):
         ("status,updated_at", "unpublished,gestern", "withheld"),
         ("status", "0", "withheld"),
         ("status", "1", "usable"),
-        ("status", "Zurückgezogen", "canceled"),
+        ("status", "Zurückgezogen", "withheld"),
         ("status,state", "live,draft", "withheld"),
         ("state,title", "Texas,A", None),
     ],
@@ -145,7 +154,7 @@ def test_internal_notes_are_never_stored(read):
 
 
 def test_a_faulty_cell_does_not_stop_a_cancellation(read):
-    found = read("id,deleted,updated\n1,true,45729.5\n2,false,45729.5\n,true,\n")
+    found = read("id,killed,updated\n1,true,45729.5\n2,false,45729.5\n,true,\n")
     assert pairs(found, "status") == [("1", "canceled")]
     assert list(found.reasons) == ["line 3", "line 4"]
     assert "serial number" in found.reasons["line 3"]
@@ -166,7 +175,7 @@ def test_an_apis_answer_is_unwrapped_but_an_article_with_a_list_is_not(read, ind
 
 def test_the_latest_embargo_holds(read):
     found = read("id;embargo;embargo_date;Sperrfrist\n1;ja;2030-01-01;31.12.2030 10:00")
-    assert found.articles[0]["embargoed_until"].isoformat() == "2030-12-31T10:00:00+00:00"
+    assert found.articles[0]["embargoed_until"].isoformat() == "2030-12-31T22:00:00+00:00"
 
 
 @pytest.mark.parametrize("delimiter", ",;\t")

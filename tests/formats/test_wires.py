@@ -388,7 +388,7 @@ def test_what_follows_a_document_is_rejected_by_name(read, rest, count, reason):
     ("row", "status"),
     [
         ({"id": "a", "uri": "/a", "status": "draft", "renditions": []}, "withheld"),
-        ({"guid": "a", "status": "deleted", "associations": []}, "canceled"),
+        ({"guid": "a", "status": "deleted", "associations": []}, "withheld"),
         ({"uri": "a", "deleted": True}, "canceled"),
         ({"uri": "a", "deleted_at": "2025-03-03"}, "canceled"),
         ({"uri": "a", "deleted": 0, "draft": False, "is_published": True}, None),

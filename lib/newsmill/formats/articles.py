@@ -9,31 +9,21 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from newsmill.formats import cells, flags, logs, markup
+from newsmill.formats import cells, embargoes, flags, logs, markup, statuses
 from newsmill.formats.files import File
-from newsmill.formats.names import ARTICLE_NAMES, STATES, plain
+from newsmill.formats.names import ARTICLE_NAMES, EDITORS_NOTES, STATES, plain
 from newsmill.formats.records import Output, Record, Sieve, Unreadable
+from newsmill.formats.settings import InputSettings
+from newsmill.formats.statuses import OwnWords
 from newsmill.formats.times import Clock
 from newsmill.warehouse.schemas import ARTICLES, INTEGER, LABEL_FIELDS, LONG
 
-TIMES = ("published_at", "updated_at", "embargoed_until", "sent_at")
+TIMES = ("published_at", "updated_at", "embargoed_until", "expires_at", "sent_at")
 _LISTS = (*LABEL_FIELDS, "notes")
 _EMPTY: Record = {**dict.fromkeys(ARTICLES.schema.names), **dict.fromkeys(_LISTS, ())}
 _INTEGERS = {"version": LONG, "urgency": INTEGER}
-_STATUSES = {
-    word: status
-    for status, words in {
-        "usable": "usable published publish live active public online updated corrected"
-        " veröffentlicht",
-        "withheld": "withheld draft unpublished private pending hidden inactive offline trash"
-        " scheduled future auto-draft entwurf",
-        "canceled": "canceled cancelled deleted killed withdrawn retracted removed gelöscht"
-        " zurückgezogen",
-    }.items()
-    for word in words.split()
-}
 # A row has a tuple for each of these, with a value from every column of the kind.
-_RESTRICTIONS = ("status", "embargoed_until", *flags.FIELDS)
+_RESTRICTIONS = ("status", "embargoed_until", "expires_at", *flags.FIELDS)
 # Stricter than for a body: in a headline, <P> or <BR> is a stock's symbol wherever it stands.
 _MARKUP = re.compile(r"<!--|</[A-Za-z]\w*>|<[a-z]+ [a-z-]+=|<br ?/?>|<p>")
 _ENTITY = re.compile(r"&#?\w{1,31};")
@@ -43,49 +33,28 @@ _CONTACT = re.compile(
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 
 
-def status(word: str | None) -> str | None:
-    """Give our name for a publishing status. An unknown one might mean "not public"."""
-    if not word:
-        return None
-    if name := _STATUSES.get(word.lower().removeprefix("stat:")):
-        return name
-    raise Unreadable("the status is unknown: write usable, withheld or canceled")
-
-
-def _strictest(row: Record) -> str | None:
-    """Give the strictest of what a row's statuses and its flags say."""
-    if takedown := _takedown(row):
-        return takedown
-    said = [status(word) for word in row.get("status", ())]
-    return "usable" if any(said) or any(row.get("is_published", ())) else None
-
-
-def _takedown(row: Record) -> str | None:
-    said = {_STATUSES.get(word.removeprefix("stat:")) for word in row.get("status", ()) if word}
-    if "canceled" in said or any(row.get("is_deleted", ())):
-        return "canceled"
-    if "withheld" in said or any(row.get("is_hidden", ())) or False in row.get("is_published", ()):
-        return "withheld"
-    return None
-
-
 def convert(
     file: File, table: pa.Table, fields: dict[str, str], clock: Clock, sieve: Sieve
 ) -> Iterator[Output]:
-    columns = {}
+    columns, own = {}, file.settings.statuses
     for field in (*ARTICLES.schema.names, *flags.FIELDS):
-        names = _columns(table, field, fields, file.settings.article_columns)
-        found = [_values(cells.column(table, n), field, clock, sieve).to_pylist() for n in names]
+        given = (cells.column(table, n) for n in _columns(table, field, fields, file.settings))
+        found = [_values(values, field, clock, sieve, own).to_pylist() for values in given]
         if found:
             columns[field] = list(zip(*found, strict=True)) if field in _RESTRICTIONS else found[0]
+    notes = _private_notes(table, file.settings)
     records = []
     for index, values in enumerate(zip(*columns.values(), strict=True)):
         row = dict(zip(columns, values, strict=True))
-        if not sieve.good[index] and row["article_id"] and _takedown(row):
+        flagged = (flags.status(f, value) for f in flags.FIELDS for value in row.get(f, ()))
+        stated = statuses.stated(row.get("status", ()), own, flagged)
+        if not sieve.good[index] and row["article_id"] and stated["status"] in statuses.TAKEDOWNS:
             sieve.keep_row(index)  # A faulty date must not keep the article in the lists.
         try:
             if sieve.good[index]:
-                records.append({**_EMPTY, **_article(row, fields), "source": file.source})
+                record = {**_EMPTY, **_article(row, fields, stated), "source": file.source}
+                record[embargoes.PRIVATE_NOTES] = [str(n[index]) for n in notes if n[index]]
+                records.append(record)
         except Unreadable as error:
             sieve.drop_row(index, str(error))
     if records:
@@ -93,11 +62,11 @@ def convert(
 
 
 def _columns(
-    table: pa.Table, field: str, fields: dict[str, str], chosen: dict[str, str]
+    table: pa.Table, field: str, fields: dict[str, str], settings: InputSettings
 ) -> list[str]:
     """Give a field's column, or all of them if the field can keep an article from readers."""
     first = [fields[field]] if field in fields else []
-    if field not in _RESTRICTIONS or field in chosen:
+    if field not in _RESTRICTIONS or field in settings.article_columns:
         return first
     free = [name for name in table.column_names if name not in fields.values()]
     names = first + [name for name in free if plain(name) in ARTICLE_NAMES[field]]
@@ -106,23 +75,35 @@ def _columns(
         return names + [name for name in others if cells.are_flags(cells.column(table, name))]
     if field == "status":
         states = (name for name in free if plain(name) in STATES["state"])
-        return names + [name for name in states if _has_status(cells.column(table, name))]
-    if field == "embargoed_until" and len(names) > 1:
-        # Beside its date, an `embargo` may only say yes or no.
+        return names + [n for n in states if _has_status(cells.column(table, n), settings.statuses)]
+    if field in TIMES and len(names) > 1:
+        # Beside its date, an `embargo` or `expires` may only say yes or no.
         times = [name for name in names if not cells.are_flags(cells.column(table, name))]
         return times or names
     return names
 
 
-def _has_status(values: pa.Array) -> bool:
+def _has_status(values: pa.Array, own: OwnWords) -> bool:
     if pa.types.is_nested(values.type):
         return False
-    return not _STATUSES.keys().isdisjoint(cells.words(values, "state").unique().to_pylist())
+    words = cells.words(values, "state").drop_null().unique().to_pylist()
+    return any(statuses.is_status(word, own) for word in words)
 
 
-def _values(values: pa.Array, field: str, clock: Clock, sieve: Sieve) -> pa.Array:
+def _private_notes(table: pa.Table, settings: InputSettings) -> list[list[Any]]:
+    if settings.article_columns.get("notes") == "":
+        return []
+    places = (
+        n for n, name in enumerate(table.column_names) if plain(name) in EDITORS_NOTES["notes"]
+    )
+    return [table.column(place).to_pylist() for place in places]
+
+
+def _values(values: pa.Array, field: str, clock: Clock, sieve: Sieve, own: OwnWords) -> pa.Array:
     if field == "article_id":
         return logs.required_ids(values, field, sieve)
+    if field == "expires_at":
+        values = flags.without_stand_ins(values, field)
     if field in TIMES:
         return clock.read(values, field, sieve)
     if field in _INTEGERS:
@@ -130,13 +111,19 @@ def _values(values: pa.Array, field: str, clock: Clock, sieve: Sieve) -> pa.Arra
     if field in flags.FIELDS:
         return flags.read(values, field, sieve)
     if field == "status":
-        words = pc.utf8_lower(cells.words(values, field))
-        return pc.coalesce(pc.if_else(cells.yes_or_no(words), "usable", "withheld"), words)
+        return status_words(values, own)
     return values if pa.types.is_nested(values.type) else cells.texts(values, field)
 
 
-def _article(row: Record, fields: dict[str, str]) -> Record:
-    record: Record = {}
+def status_words(values: pa.Array, own: OwnWords) -> pa.Array:
+    """Give statuses as words. Yes is usable and no is withheld, unless the site says otherwise."""
+    words = pc.utf8_lower(cells.words(values, "status"))
+    flagged = pc.coalesce(pc.if_else(cells.yes_or_no(words), "usable", "withheld"), words)
+    return pc.if_else(pc.is_in(words, pa.array(list(own), pa.string())), words, flagged)
+
+
+def _article(row: Record, fields: dict[str, str], stated: Record) -> Record:
+    record = dict(stated)
     for field, value in row.items():
         if field in _RESTRICTIONS:
             continue
@@ -148,17 +135,29 @@ def _article(row: Record, fields: dict[str, str]) -> Record:
             record[field] = value.strip() or None
         else:
             record[field] = value
-    record["status"] = _strictest(row)
     record["embargoed_until"] = max(filter(None, row.get("embargoed_until", ())), default=None)
-    try:
-        keep_public(record)
-    except Unreadable:
-        if not _takedown(row):
-            raise
-        return {"article_id": record["article_id"], "status": record["status"]}
+    record["expires_at"] = min(filter(None, row.get("expires_at", ())), default=None)
+    record = cleaned(record)
     if not any(record.get(field) for field in record if fields.get(field) != fields["article_id"]):
         raise Unreadable("the article has an id and nothing else")
     return record
+
+
+def cleaned(record: Record) -> Record:
+    """Give the record with only its public text. A takedown holds even if its markup is faulty."""
+    record = dict(record)
+    try:
+        keep_public(record)
+    except Unreadable:
+        if record["status"] not in statuses.TAKEDOWNS:
+            raise
+        kept = ("article_id", "status", statuses.DOUBT)
+        return {field: record[field] for field in kept if field in record}
+    return record
+
+
+def status(word: str | None) -> str | None:
+    return statuses.meaning(word, {})
 
 
 def keep_public(record: Record) -> None:

@@ -1,14 +1,18 @@
-"""What every article goes through, whatever its format: the length limit, labels and language."""
+"""What every article goes through, whatever its format: limits, ids, addresses and language."""
 
+import re
 from collections.abc import Iterator
 from unicodedata import normalize
 
 import pyarrow as pa
 
-from newsmill.formats import limits
-from newsmill.formats.records import Output, Record, reject
+from newsmill.formats import embargoes, limits, statuses
+from newsmill.formats.records import Output, Record, Unreadable, reject
 from newsmill.text import languages
 from newsmill.warehouse.schemas import ARTICLES, TEXT, TEXTS
+
+MAX_LABELS = 1000
+"""In each list of an article, such as its categories."""
 
 _PROSE = ("headline", "description", "body")
 _TEXTS = [field.name for field in ARTICLES.schema if field.type == TEXT]
@@ -17,22 +21,58 @@ _BARE: Record = {
     **{name: None for name in _TEXTS if name not in ("article_id", "status", "source")},
     **dict.fromkeys(_LISTS, ()),
 }
+_EMBARGO_IN_WORDS = (
+    f"{statuses.REPORTED} the headline or a note announces an embargo, and no field gives its end:"
+    " send it with the time, or restore the article when the embargo is over"
+)
+# Browsers skip these, so "java\tscript:" is a scheme to them.
+_SKIPPED = re.compile(r"^[\x00-\x20]+|[\t\n\r]")
+_OTHER_SCHEME = re.compile(r"(?!https?:|[\w-]+\.[\w.-]+:\d+(?:[/?#]|$))[a-z][a-z\d+.-]*:", re.I)
 
 
 def finish(articles: pa.Table | list[Record], source: str) -> Iterator[Output]:
     kept = []
     for article in articles if isinstance(articles, list) else articles.to_pylist():
-        prose = [article.get(field) or "" for field in _PROSE]
-        if not (excess := _excess(article, prose)):
-            language = languages.standard(article.get("language")) or languages.detect(prose)
-            kept.append({**article, **_composed(article), "language": language})
-        elif article.get("status") in ("canceled", "withheld"):
-            # Rejecting it would leave the earlier version in the lists.
-            kept.append(article | _BARE)
-        else:
-            yield reject(source, f"article {article['article_id'][:200]}", excess)
+        try:
+            row, reason = finished(article)
+            kept.append(row)
+        except Unreadable as error:
+            reason = str(error)
+        if reason:
+            yield reject(source, f"article {article['article_id'].strip()[:200]}".strip(), reason)
     if kept:
         yield ARTICLES, kept
+
+
+def finished(article: Record) -> tuple[Record, str | None]:
+    """Give the row to store, and the reason if a doubt withholds it. Raises `Unreadable`."""
+    row = {**article, "article_id": article["article_id"].strip()}
+    doubt, private_notes = row.pop(statuses.DOUBT, None), row.pop(embargoes.PRIVATE_NOTES, ())
+    if not row["article_id"]:
+        raise Unreadable("article_id is empty")
+    is_held = row.get("status") in statuses.TAKEDOWNS or row.get("embargoed_until")
+    notes = (*(row.get("notes") or ()), *private_notes)
+    if not is_held and embargoes.is_announced(row.get("headline"), notes):
+        row["status"], doubt = "withheld", _EMBARGO_IN_WORDS
+    prose = [row.get(field) or "" for field in _PROSE]
+    if excess := _excess(row, prose):
+        if row.get("status") not in statuses.TAKEDOWNS:
+            raise Unreadable(excess)
+        # Rejecting it would leave the earlier version in the lists.
+        return row | _BARE, doubt
+    language = languages.standard(row.get("language")) or languages.detect(prose)
+    addresses = {field: _safe_address(row.get(field)) for field in ("url", "image_url")}
+    return {**row, **_composed(row), **addresses, "language": language}, doubt
+
+
+def too_many(field: str) -> str:
+    return f"the article has more {field} than the limit of {MAX_LABELS:,}: trim them"
+
+
+def _safe_address(address: str | None) -> str | None:
+    """Keep an http or https address, or one without a scheme, such as a bare path."""
+    address = _SKIPPED.sub("", (address or "").strip())
+    return None if not address or _OTHER_SCHEME.match(address) else address
 
 
 def _composed(article: Record) -> Record:
@@ -54,4 +94,4 @@ def _excess(article: Record, prose: list[str]) -> str | None:
     size += sum(sum(map(len, labels)) for labels in map(article.get, _LISTS) if labels)
     if size > (limit := limits.MAX_ARTICLE_CHARACTERS):
         return f"with markup and labels it is over the limit of {limit:,} characters: trim them"
-    return None
+    return next((too_many(f) for f in _LISTS if len(article.get(f) or ()) > MAX_LABELS), None)

@@ -7,7 +7,14 @@ from newsmill.formats import cells
 from newsmill.formats.names import plain
 from newsmill.formats.records import Sieve
 
-FIELDS = ("is_deleted", "is_hidden", "is_published")
+# The status that each flag states when it says yes, and when it says no.
+_STATUSES = {
+    "is_canceled": {True: "canceled"},
+    "is_deleted": {True: "withheld"},
+    "is_hidden": {True: "withheld"},
+    "is_published": {True: "usable", False: "withheld"},
+}
+FIELDS = tuple(_STATUSES)
 # Databases and languages that have no empty time write one of these.
 _NO_TIME = r"^(000[01]|1900|1970)-01-01"
 _TIME = r"\d{4}|\d[./]\d\d?[./]\d"
@@ -23,6 +30,18 @@ def name_published(table: pa.Table, chosen: dict[str, str]) -> pa.Table:
     if not cells.are_flags(cells.column(table, table.column_names[place])):
         return table
     return table.set_column(place, "is_published", table.column(place))
+
+
+def status(field: str, value: bool | None) -> str | None:
+    return None if value is None else _STATUSES[field].get(value)
+
+
+def without_stand_ins(values: pa.Array, field: str) -> pa.Array:
+    """Empty the cells of a column of times that say "none", as 0 and 1970-01-01 do."""
+    text = cells.words(values, field)
+    is_no = pc.invert(cells.yes_or_no(text)).fill_null(False)
+    is_none = pc.match_substring_regex(text, f"{_NO_TIME}|^(never|nie|infinity|-1)$")
+    return pc.if_else(pc.or_(is_no, is_none), pa.scalar(None, values.type), values)
 
 
 def read(values: pa.Array, field: str, sieve: Sieve) -> pa.Array:

@@ -26,7 +26,7 @@ _ARTICLE_ID = "news_id item_id story_id content_id post_id doc_id document_id ar
 ARTICLE_NAMES = _names(
     article_id=f"{_ARTICLE_ID} id guid uuid",
     version="revision",
-    status="pub_status post_status publication_status",
+    status="pub_status post_status publication_status moderation_state publication_state",
     published_at="published published_time published_date published_on publish_date publish_time"
     " publication_date publication_time pub_date date_published first_published first_created"
     " post_date created_at created_at_ts created date datetime timestamp time datum",
@@ -34,6 +34,10 @@ ARTICLE_NAMES = _names(
     " date_modified version_created post_modified",
     embargoed_until="embargo_until embargo_date embargo_time embargo_at embargo_end embargoed"
     " embargo sperrfrist",
+    expires_at="expires expires_on expire_at expire_date expired_at expiry expiry_date expiry_time"
+    " expiration expiration_date expiration_time date_expires valid_until valid_to valid_through"
+    " unpublish_at unpublish_on unpublish_date publish_until publish_down available_until"
+    " visible_until ablaufdatum gültig_bis",
     language="lang sprache",
     headline="title post_title heading titel überschrift schlagzeile",
     description="abstract summary teaser standfirst lead excerpt post_excerpt subtitle",
@@ -60,9 +64,12 @@ ARTICLE_NAMES = _names(
     contributors="contributor",
     services="service",
     notes="public_notes public_note",
-    is_deleted="deleted deleted_at removed is_removed withdrawn is_withdrawn withdrawn_at retracted"
-    " is_retracted killed canceled cancelled is_canceled is_cancelled gelöscht",
-    is_hidden="hidden draft is_draft private is_private unpublished withheld is_withheld",
+    is_canceled="canceled canceled_at cancelled is_cancelled cancelled_at killed is_killed"
+    " killed_at retracted is_retracted retracted_at",
+    is_deleted="deleted deleted_at removed is_removed removed_at withdrawn is_withdrawn"
+    " withdrawn_at gelöscht gelöscht_am geloescht entfernt zurückgezogen zurueckgezogen",
+    is_hidden="hidden draft is_draft private is_private unpublished withheld is_withheld"
+    " is_expired entwurf",
     is_published="is_public public is_active active is_visible visible is_online online",
 )
 
@@ -83,11 +90,17 @@ LOG_NAMES = _names(
 DATE_AND_TIME = _names(date="datum", time="time_of_day uhrzeit zeit")
 
 # A `state` may be a step of a workflow or a part of a country. Only its values tell.
-STATES = _names(state="workflow_state moderation_state publication_state")
+STATES = _names(state="workflow_state")
+
+# Editors' notes are not stored, but one may announce an embargo.
+EDITORS_NOTES = _names(
+    notes="note ed_note ed_notes editor_note editor_notes editors_note editorial_note"
+    " editorial_notes internal_note internal_notes notiz"
+)
 
 KNOWN = {
     name
-    for fields in (ARTICLE_NAMES, LOG_NAMES, DATE_AND_TIME, STATES)
+    for fields in (ARTICLE_NAMES, LOG_NAMES, DATE_AND_TIME, STATES, EDITORS_NOTES)
     for names in fields.values()
     for name in names
 }

@@ -5,8 +5,12 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import Field, ValidationInfo, field_validator
 
+from newsmill.formats import statuses
 from newsmill.formats.names import ARTICLE_NAMES, LOG_NAMES
 from newsmill.settings import Section
+
+# Twelve hours behind UTC: the zone in which any time comes last.
+_LAST_ZONE = "Etc/GMT+12"
 
 
 class InputSettings(Section):
@@ -25,6 +29,9 @@ class InputSettings(Section):
     """Your column for a field of `articles`, such as `{headline = "Zeile"}`; `""` for none."""
     log_columns: dict[str, str] = Field(default={})
     """Your column for a field of a log, such as `{user_id = "cookie", event_type = "kind"}`."""
+    statuses: dict[str, Literal["usable", "withheld", "canceled"]] = Field(default={})
+    """What your own words for a status mean, such as `{archived = "usable"}`, in any case. An
+    unknown status withholds its article."""
     event_types: list[str] = Field(default=[])
     """The values of a log's `event_type` column that count, such as `["click"]`, in any case."""
     max_reject_share: float = Field(0.3, ge=0, le=1)
@@ -33,6 +40,16 @@ class InputSettings(Section):
     @property
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.timezone or "UTC")
+
+    def zone_of(self, field: str) -> ZoneInfo:
+        """Give the zone in which to read this field's time, if it carries none."""
+        is_open = field == "embargoed_until" and not self.timezone
+        return ZoneInfo(_LAST_ZONE) if is_open else self.zone
+
+    @field_validator("statuses")
+    @classmethod
+    def _in_any_case(cls, meanings: dict[str, str]) -> dict[str, str]:
+        return {statuses.key(word): meaning for word, meaning in meanings.items()}
 
     @field_validator("event_types", mode="before")
     @classmethod

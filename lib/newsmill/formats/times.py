@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,8 @@ from newsmill.warehouse.schemas import FOREVER, TIME
 
 EARLIEST = datetime(1900, 1, 1, tzinfo=UTC)
 _FIRST, _LAST = (int(limit.timestamp()) * SECOND for limit in (EARLIEST, FOREVER))
+# A date far ahead, such as 9999-12-31, is the usual way to say that these never come.
+OPEN_ENDED = ("embargoed_until", "expires_at")
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _REASONS = {
     Fault.UNKNOWN: "is not a date and time: write it like 2025-12-31T18:30:00Z",
@@ -35,7 +38,7 @@ class Clock:
         all_times: Callable[[], Iterable[pa.Array]] = tuple,
         usual_order: str | None = None,
     ) -> None:
-        self._zone = settings.zone
+        self._settings = settings
         self._order: str | None = None if settings.date_order == "auto" else settings.date_order
         self._all_times, self._usual_order = all_times, usual_order
         self._has_looked = self._order is not None
@@ -44,13 +47,13 @@ class Clock:
         """Give UTC times, with null for empty cells. Rows with faulty times are dropped."""
         times = self._parse(values, field)
         present = times.faults == Fault.NONE
-        if field == "embargoed_until":
+        if field in OPEN_ENDED:
             times.micros = np.minimum(times.micros, _LAST)
         times.faults[present & ((times.micros < _FIRST) | (times.micros > _LAST))] = Fault.RANGE
         present = times.faults == Fault.NONE
-        if self._zone.key != "UTC":
+        if (zone := self._settings.zone_of(field)).key != "UTC":
             local = present & times.is_local & (times.micros < _LAST)
-            times.micros[local] -= self._offsets(times.micros[local])
+            times.micros[local] -= _offsets(times.micros[local], zone)
         if not present.all():
             for fault, reason in _REASONS.items():
                 sieve.drop(times.faults == fault, f"{field} {reason}")
@@ -68,7 +71,7 @@ class Clock:
     def read_one(self, text: str, field: str) -> datetime | None:
         try:
             time = datetime.fromisoformat(text)
-            time = time if time.tzinfo else time.replace(tzinfo=self._zone)
+            time = time if time.tzinfo else time.replace(tzinfo=self._settings.zone_of(field))
             # Python would take a digit of 202512311830 for the mark between date and time.
             if EARLIEST <= time <= FOREVER and not text.isdigit():
                 return time.astimezone(UTC)
@@ -120,12 +123,13 @@ class Clock:
                     return True
         return False
 
-    def _offsets(self, micros: np.ndarray) -> np.ndarray:
-        # Clocks change on the quarter hour. A repeated hour counts as the first of the two.
-        quarters, index = np.unique(micros // (900 * SECOND), return_inverse=True)
-        start = datetime(1970, 1, 1, tzinfo=self._zone)
-        offsets = [(start + timedelta(minutes=15 * q)).utcoffset() for q in quarters.tolist()]
-        return np.array(offsets, "timedelta64[us]").astype(np.int64)[index]
+
+def _offsets(micros: np.ndarray, zone: ZoneInfo) -> np.ndarray:
+    # Clocks change on the quarter hour. A repeated hour counts as the first of the two.
+    quarters, index = np.unique(micros // (900 * SECOND), return_inverse=True)
+    start = datetime(1970, 1, 1, tzinfo=zone)
+    offsets = [(start + timedelta(minutes=15 * q)).utcoffset() for q in quarters.tolist()]
+    return np.array(offsets, "timedelta64[us]").astype(np.int64)[index]
 
 
 def _distinct(values: pa.Array) -> pa.Array:

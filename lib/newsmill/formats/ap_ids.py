@@ -1,0 +1,12 @@
+"""The lasting id inside the `uri` of an AP item, whose query changes with each request."""
+
+import re
+
+ITEM_IN_URI = r"^https?://[^?#]+/media/v[0-9.]*/content/([0-9A-Za-z_-]+)/?(?:[?#].*)?$"
+"""Group 1 is the item's id. Python, Java and RE2 read this pattern alike."""
+
+
+def item_id(uri: str) -> str | None:
+    """Give the item id in an address of AP's Media API, and None for any other text."""
+    found = re.match(ITEM_IN_URI, uri)
+    return found[1] if found else None

@@ -1,0 +1,75 @@
+"""Telling an embargo notice for editors from news about an embargo on trade."""
+
+import re
+from collections.abc import Iterable
+
+PRIVATE_NOTES = "private notes"
+"""The key under which a reader hands over notes that are searched for a notice, and not stored."""
+
+_HINT = re.compile("embargo|sperrfrist|sperrvermerk|release|publication")
+
+_CLOCK = (
+    r"(?:\d\d?[:.h]\d\d|\d\d? ?(?:[ap]\.?m\b|uhr|noon)|0\d{3}\b"
+    r"|\d{4} ?(?:hrs|hours|gmt|utc|bst|[a-z]{1,2}[sd]?t)\b|noon|midnight|mitternacht)"
+)
+_MONTH = r"(?:jan|feb|m[aä]r|apr|ma[iy]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}"
+_DAY = (
+    r"(?:(?:mon|tues|wednes|thurs|fri|satur|sun|to)day|tomorrow|tonight|further notice"
+    r"|(?:mon|diens|donners|frei|sams|sonn)tag|mittwoch|heute|morgen|redebeginn"
+    rf"|\d{{4}}-\d\d-\d\d|\d\d?[./]\d|\d\d?(?:\.|st|nd|rd|th)? {_MONTH}|{_MONTH}\.? \d\d?(?!\d))"
+)
+_UNTIL = r"(?:until|till?|to|for|before|bis(?: zum)?)"
+_WHEN = rf":? (?:{_UNTIL}:? )?(?:{_CLOCK}|{_DAY})"
+# A notice is set apart from the headline's own words. The hyphen of "Öl-Embargo" doesn't do that.
+_OPENS = r"(?:^|[\[(*+#|/:;!.]|[–—]| -) ?(?:(?:strictly|strict|press|media|achtung|mit),? )?"
+_CLOSES = r" ?(?:$|[\])*+#|/:;!.–—]|- )"
+_GOODS = (
+    r" (?:\w+ )?(?:oil|crude|gas|fuel|coal|arms|weapons|goods|grain|wheat|chips|cargo(?:es)?"
+    r"|exports|imports|products|ships?|tankers?|countr(?:y|ies)|nations?|states?)\b"
+)
+_GERMAN = r"sperr(?:frist|vermerk)"
+
+_IN_HEADLINE = [
+    rf"{_OPENS}(?:embargoed|under embargo|{_GERMAN})(?:{_CLOSES}| (?:until|till?|bis|beachten)\b)",
+    rf"{_OPENS}(?:embargo|under embargo){_WHEN}",
+    rf"\b(?:embargoed|{_GERMAN}){_WHEN}",
+    rf"\bunder embargo:? {_UNTIL} {_CLOCK}",
+    r"\bembargoed (?:for (?:release|publication)|(?:press|news|media) release)",
+    r"\bstrictly embargoed",
+    r"[\[(*+] ?embargo ?[\])*+]",
+    # In capitals, where "Embargo: EU stops buying oil" is a headline like any other.
+    rf"{_OPENS}(?-i:EMBARGO){_CLOSES}",
+    rf"{_OPENS}(?-i:EMBARGOED|SPERRFRIST)\b(?!{_GOODS})",
+    r"(?-i:[a-z] (?:EMBARGOED|SPERRFRIST))$",
+]
+# A note speaks to editors, so less is enough.
+_IN_NOTE = [
+    *_IN_HEADLINE,
+    rf"\bembargoed\b(?!{_GOODS})",
+    rf"\b{_GERMAN}",
+    rf"{_OPENS}embargo(?:{_CLOSES}| {_UNTIL}\b| applies)",
+    r"\b(?:under|note|observe|respect) (?:the |an |strict )?embargo\b(?! on| against)",
+    rf"\bembargo:? (?:\w+ ){{0,4}}{_CLOCK}",
+    r"\bnot for (?:public )?(?:release|publication)(?: or \w+)? (?:before|until)\b",
+    r"\bhold for release\b",
+]
+_DENIALS = [
+    r"\b(?:no|not|no longer|previously|formerly|keine|ohne) (?:under )?"
+    rf"(?:embargo(?:ed)?|{_GERMAN})\b",
+    rf"\b(?:embargo(?:ed)?|{_GERMAN}):? (?:(?:has|been|is|now|ist|wurde) ){{0,3}}"
+    r"(?:lifted|expired|removed|aufgehoben|abgelaufen|entfällt)\b(?! (?:at|on|um|am)\b)",
+    rf"\b(?:embargo(?:ed)?|{_GERMAN}): (?:none|no|n/a|false|keine|nein|frei)(?={_CLOSES})",
+]
+_HEADLINE, _NOTE, _DENIAL = ("(?i)" + "|".join(p) for p in (_IN_HEADLINE, _IN_NOTE, _DENIALS))
+
+
+def is_announced(headline: str | None, notes: Iterable[str | None] = ()) -> bool:
+    """Tell whether the headline or a note says that the item must not be published yet."""
+    return _has_notice(headline, _HEADLINE) or any(_has_notice(note, _NOTE) for note in notes)
+
+
+def _has_notice(text: str | None, notice: str) -> bool:
+    if not text or not _HINT.search(text.lower()):
+        return False
+    lines = (" ".join(line.split()) for line in text.splitlines())
+    return bool(re.search(notice, re.sub(_DENIAL, "", " | ".join(filter(None, lines)))))
