@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import tarfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -107,6 +108,20 @@ def test_clean_ends_a_forget_that_format_1_left_pending(format_1, capsys):
     assert set(clicks["user_id"].to_pylist()) & {"u1", "u2"} == {"u2"}
     assert not has_plain_hash(format_1, "u1")
     assert not format_1.forgotten.has_pending()
+
+
+def test_a_report_of_format_1_loses_a_forgotten_reader(format_1, capsys):
+    report = Path(format_1.root.address, format_1.report(1))
+    before = report.read_text()
+    shown = re.findall(r">(u\d+)<", before)
+    forget(capsys, format_1, next(f"u{n}" for n in range(1, 9) if f"u{n}" not in shown))
+    assert report.read_text() == before
+    forget(capsys, format_1, shown[0])
+    assert not re.search(r">u\d+<", report.read_text())
+
+    report.write_text('<small class="given">/logs/user_id=o&#39;neil/a.csv, line 2</small>')
+    forget(capsys, format_1, "o'neil")
+    assert "neil" not in report.read_text()
 
 
 @pytest.mark.parametrize("fault", ["missing", "damaged"])

@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime
 
 import numpy as np
@@ -49,7 +50,7 @@ def test_users_text_stays_text_and_nothing_is_fetched(draft):
 
     (_, plain), (page, marked_up) = shape(""), shape(MARKUP)
     assert marked_up == plain
-    for start in ("About a1", "Article gone", "Like a0", "a.csv", "no id", "Note", "Alike"):
+    for start in ("About a1", "Article gone", "Like a0", "no id", "Note", "Alike"):
         assert start + MARKUP in draft.words(page)
     assert not page.xpath("//script | //link | //*[@src] | //*[@href][not(starts-with(@href,'#'))]")
     assert "url(" not in page.findtext(".//style")
@@ -70,8 +71,8 @@ def test_any_table_may_be_missing_or_empty(draft):
 def test_a_reader_has_their_latest_reads_first_and_their_list_in_order(draft):
     fill(draft)
     assert draft.text("readers") == (
-        "What readers get A reader ann · 2 articles read "
-        "Read last About a0 sport 9 Mar 2025, 08:30 Article gone "
+        "What readers get A reader 2 articles read "
+        "Read last About a0 sport Article gone "
         "Top of their list About a1 money Like a0 About a2 sport Like a0 "
         "Everyone else the top of the trending list About a5 money"
     )
@@ -91,10 +92,29 @@ def test_the_sample_runs_from_light_to_heavy_among_active_readers(draft):
     readers = [{"user_id": f"u{n}", "clicks": n, "active": n < 20, **empty} for n in range(30)]
     draft.add(schemas.HISTORIES, readers[::-1])
     draft.add(schemas.RECOMMENDATIONS, [])
-    headings = [
-        draft.words(h3).split(" ·")[0] for h3 in draft.page().xpath("//*[@id='readers']//h3")
+    assert list(map(draft.words, draft.page().xpath("//*[@id='readers']//h3"))) == [
+        "A lighter reader 2 articles read",
+        "A middling reader 12 articles read",
+        "A heavier reader 19 articles read",
     ]
-    assert headings == ["A lighter reader u2", "A middling reader u12", "A heavier reader u19"]
+
+
+def test_no_reader_is_named_not_even_by_a_reject(draft):
+    fill(draft)
+    rejects = [
+        {"source": "logs/user_id=ann/a.csv", "position": "line 2", "reason": "time is empty"},
+        {"source": "clients.zip!ann/1.xml", "position": "article ann-1", "reason": "no text"},
+        {"source": "b.json", "reason": "the column for user_id is struct<ann: int64>: export it"},
+    ]
+    draft.add(schemas.REJECTS, rejects)
+    assert "1 the column for user_id is an object: export it" in draft.text("rejects")
+    assert not re.search(r"\bann\b|08:30", draft.path.read_text())
+
+
+def test_blocked_ids_are_not_listed_among_the_changed_settings(draft):
+    draft.release(settings={"rules": {"blocked_ids": []}})
+    verdict = draft.text("verdict", settings={"rules": {"blocked_ids": ["libel"]}})
+    assert verdict.endswith("Settings unlike those of release 1: rules.blocked_ids.")
 
 
 @pytest.mark.parametrize(
@@ -151,7 +171,7 @@ def test_rejects_add_up_over_batches_however_many_reasons_there_are(draft):
     ]
     draft.add(schemas.REJECTS, rows)
     lines = [draft.words(row) for row in draft.page().xpath("//*[@id='rejects']/table/tr")]
-    assert lines[0] == "10,000 no time a.csv, line 3"
+    assert lines[0] == "10,000 no time"
     assert lines[15:] == ["29,986 other reasons"]
 
 

@@ -75,12 +75,12 @@ def _keep_out_later_rows(warehouse: Warehouse, users: Sequence[str]) -> None:
 
 
 def _remove_reports(warehouse: Warehouse, users: Sequence[str]) -> Collection[int]:
-    """A report shows a few sample readers. Give the runs whose reports did."""
+    """Remove the reports that name any of these readers, and give their runs."""
     runs = []
     for run in warehouse.runs.numbers():
         path = warehouse.report(run)
-        page = warehouse.root.read(path) if warehouse.root.exists(path) else b""
-        if page and any(report.shows_reader(page, user) for user in users):
+        page = warehouse.root.read(path).decode() if warehouse.root.exists(path) else ""
+        if any(report.names_reader(page, user) for user in users):
             warehouse.root.remove(path)
             runs.append(run)
     return runs

@@ -1,5 +1,6 @@
 """One HTML file for each run, which needs no other file, no script and no network."""
 
-from newsmill.report.page import shows_reader, write
+from newsmill.report.page import write
+from newsmill.report.written import names_reader
 
-__all__ = ["shows_reader", "write"]
+__all__ = ["names_reader", "write"]

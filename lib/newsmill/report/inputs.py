@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from newsmill.warehouse.view import View
 
@@ -36,7 +37,7 @@ class Profile:
 class Rejects:
     total: int
     reasons: list[dict]
-    """The commonest, each with its `count`, and the `source` and `position` of an example."""
+    """The commonest, each with its `count`. A file or a place may be named after a reader."""
 
 
 def profile(view: View) -> Profile | None:
@@ -68,17 +69,18 @@ def rejects(view: View) -> Rejects:
     if "rejects" not in view:
         return Rejects(0, [])
     total, kept = 0, list[pa.Table]()
-    for batch in view.warehouse.batches(view.version("rejects")):
+    for batch in view.warehouse.batches(view.version("rejects"), ["reason"]):
         total += len(batch)
-        rows = batch.append_column("count", pa.repeat(1, len(batch)))
+        # A column's type lists its objects' keys, which may be ids.
+        reasons = pc.replace_substring_regex(batch["reason"], "(?s)struct<.*>", "an object")
+        rows = pa.table({"reason": reasons, "count": pa.repeat(1, len(batch))})
         kept = [_commonest(pa.concat_tables([*kept, rows]))]
     return Rejects(total, kept[0].slice(0, SHOWN_REASONS).to_pylist() if kept else [])
 
 
 def _commonest(rows: pa.Table) -> pa.Table:
-    """Add up the counts by reason, and keep the first row of each as its example."""
+    """Add up the counts by reason, with the earlier first among equals."""
     numbered = rows.append_column("row", pa.array(np.arange(len(rows))))
     groups = numbered.group_by("reason").aggregate([("count", "sum"), ("row", "min")])
     groups = groups.sort_by([("count_sum", "descending"), ("row_min", "ascending")])[:KEPT_REASONS]
-    examples = rows.drop_columns("count").take(groups["row_min"])
-    return examples.append_column("count", groups["count_sum"])
+    return pa.table({"reason": groups["reason"], "count": groups["count_sum"]})

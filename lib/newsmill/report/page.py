@@ -9,6 +9,8 @@ from newsmill.settings import differences
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.store import Warehouse
 
+BLOCKED_IDS = "rules.blocked_ids"
+
 
 def write(warehouse: Warehouse, release: Release, published: bool) -> str:
     """Write the report of a release's run, and give its path. The release need not be stored."""
@@ -39,11 +41,6 @@ def write(warehouse: Warehouse, release: Release, published: bool) -> str:
     return f"{warehouse.root.address}/{name}"
 
 
-def shows_reader(page: bytes, user: str) -> bool:
-    cell = _templates().from_string(">{{ user | clipped(80) }}<").render(user=user)
-    return cell.encode(errors="replace") in page
-
-
 def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader("newsmill.report"),
@@ -67,4 +64,6 @@ def _release_before(warehouse: Warehouse, release: Release, published: bool) -> 
 def _changed_settings(warehouse: Warehouse, before: Release | None, release: Release) -> list[str]:
     if before is None:
         return []
-    return differences(*(warehouse.runs.get(each.run).settings for each in (before, release)))
+    changes = differences(*(warehouse.runs.get(each.run).settings for each in (before, release)))
+    # A blocked article may be one that must not be named.
+    return [BLOCKED_IDS if change.startswith(BLOCKED_IDS) else change for change in changes]

@@ -1,4 +1,7 @@
-"""A few readers, with what they read and what they get."""
+"""A few readers, with what they read and what they get.
+
+A report gets passed around, so it has no ids, nor times that would find a reader in a log.
+"""
 
 from dataclasses import dataclass
 
@@ -16,7 +19,6 @@ KINDS = {"A lighter reader": 0.1, "A middling reader": 0.6, "A heavier reader": 
 @dataclass(frozen=True)
 class Reader:
     kind: str
-    user_id: str
     reads: int
     history: list[dict]
     """Latest first."""
@@ -37,7 +39,6 @@ def samples(lookup: Lookup) -> tuple[list[Reader], list[dict]]:
         Reader(
             # Where readers hardly differ, one is picked twice, and the kinds would mislead.
             kinds[row["user_id"]] if len(kinds) == len(KINDS) else "A reader",
-            row["user_id"],
             row["clicks"],
             history=_latest(row),
             listed=[entry for entry in lists if entry["user_id"] == row["user_id"]],
@@ -62,8 +63,7 @@ def _find(view: View, table: str, where: pc.Expression, most: int) -> list[dict]
 
 
 def _latest(history: dict) -> list[dict]:
-    reads = zip(history["article_ids"], history["clicked_at"], strict=True)
-    return [{"article_id": article, "read_at": time} for article, time in reads][::-1][:SHOWN]
+    return [{"article_id": article} for article in history["article_ids"][::-1][:SHOWN]]
 
 
 def _name(lookup: Lookup, rows: list[dict]) -> None:
