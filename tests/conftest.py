@@ -15,6 +15,8 @@ from newsmill.pipeline.frames import read_parquet
 from newsmill.pipeline.job import Context
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.store import Warehouse
+from stubs import jobs as stub_jobs
+from stubs import site as stub_site
 
 # These start first, so that no worker is left alone with one at the end.
 SLOWEST = ("test_clusters.py", "test_end_to_end.py")
@@ -106,3 +108,24 @@ def indexed(built_once, released, request):
         searchable(released, *map(request.getfixturevalue, ("spark", "frame")), folder)
 
     return built_once("indexed", build)
+
+
+@pytest.fixture
+def stub_catalog(spark, monkeypatch):
+    """Make commands run the stub jobs."""
+    stub_jobs.install(monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def _stubbed_release(spark, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stubbed")
+    with pytest.MonkeyPatch.context() as patch:
+        stub_jobs.install(patch)
+        stub_site.first_release(folder)
+    return Warehouse(folder / "w")
+
+
+@pytest.fixture
+def stubbed(stub_catalog, _stubbed_release, tmp_path, capsys):
+    """A site of the test's own, with one release that the stub jobs built."""
+    return stub_site.StubbedSite(small_site.copy_of(_stubbed_release, tmp_path), tmp_path, capsys)

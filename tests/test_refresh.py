@@ -5,10 +5,7 @@ import pytest
 
 import newsmill
 from newsmill import catalog, publisher
-from newsmill.cli.app import main
-from newsmill.mill import Mill
 from newsmill.pipeline.refreshing import fresh_jobs, trained_tables
-from newsmill.pipeline.runner import Watcher
 from newsmill.warehouse.store import Warehouse
 from small_site import (
     LATER,
@@ -18,12 +15,12 @@ from small_site import (
     click,
     copy_of,
     mill_of,
-    publish_again,
     settings_over,
     story,
     table,
     write,
 )
+from stubs.site import ARTICLES
 
 
 def test_new_stories_and_readers_are_listed_and_a_cancelled_story_is_not(released, refreshed):
@@ -48,7 +45,9 @@ def test_nothing_is_trained_and_the_rest_of_the_release_carries_over(refreshed):
     assert refreshed.runs.get(release.run).settings["plsi"]["classes"] == 2
 
 
-def test_a_refresh_equals_a_full_build_with_the_same_models(refreshed, tmp_path, monkeypatch):
+def test_a_refresh_equals_a_full_build_with_the_same_models(
+    spark, refreshed, tmp_path, monkeypatch
+):
     warehouse = copy_of(refreshed, tmp_path)
     (mill, run), release = mill_of(warehouse), warehouse.releases.last()
     # With other code, nothing that was built before is of any use.
@@ -75,18 +74,14 @@ def test_a_refresh_equals_a_full_build_with_the_same_models(refreshed, tmp_path,
         pd.testing.assert_frame_equal(fresh, full, rtol=1e-4, atol=1e-6, obj=name)
 
 
-def test_a_refresh_with_nothing_new_keeps_the_release(refreshed, tmp_path, capsys):
-    warehouse = copy_of(refreshed, tmp_path)
-    release = warehouse.releases.last()
-    main(["refresh", "-w", warehouse.root.address, "--until", LATER.isoformat()])
-    assert f"Release {release.number} is still current" in capsys.readouterr().out
+def test_a_refresh_with_nothing_new_keeps_the_release(stubbed):
+    assert "Release 1 is still current" in stubbed.do("refresh", "--until", NOW)
 
 
-def test_settings_lie_over_those_of_the_release(released, tmp_path):
-    warehouse = copy_of(released, tmp_path)
-    newsmill.refresh(tmp_path / "w", settings={"lists.length": 3, "plsi.classes": 2}, quiet=True)
-    assert table(warehouse, "recommendations")["rank"].max() == 3
-    assert warehouse.releases.last().until == NOW
+def test_settings_lie_over_those_of_the_release(stubbed):
+    newsmill.refresh(stubbed.address, settings={"lists.length": 3, "plsi.classes": 2}, quiet=True)
+    assert table(stubbed.warehouse, "recommendations")["rank"].max() == 3
+    assert stubbed.release.until == NOW
 
 
 @pytest.mark.parametrize(
@@ -116,35 +111,31 @@ def test_without_a_release_there_is_nothing_to_refresh(tmp_path):
         newsmill.refresh(tmp_path)
 
 
-def test_a_refresh_takes_up_the_models_of_a_run_that_publishes_meanwhile(released, tmp_path):
-    warehouse = copy_of(released, tmp_path)
-    mill, run = mill_of(warehouse)
-    mill.settings.set("plsi.classes", 3, "the test")
-    other = mill.pin(run.commit, run.until)
-    model = mill.build(other, catalog.writers("story_classes")).built["story_classes"].id
-    tables = warehouse.releases.last().tables | {"story_classes": model}
-    watcher = Interloper(lambda: publish_again(warehouse, run=other.number, tables=tables))
-    release = publisher.refresh(mill_of(warehouse, watcher)[0], [], None, settings_over)
-    assert (release.number, release.tables["story_classes"]) == (4, model)
+def test_a_refresh_takes_up_the_models_of_a_run_that_publishes_meanwhile(stubbed):
+    warehouse = stubbed.warehouse
+    watcher = Interloper(lambda: stubbed.do("run", "--until", NOW, settings={"plsi.classes": 3}))
+    release = publisher.refresh(mill_of(warehouse, watcher)[0], [], LATER, settings_over)
+    model = warehouse.releases.get(2).tables["story_classes"]
+    assert (release.number, release.tables["story_classes"]) == (3, model)
     assert warehouse.runs.get(release.run).settings["plsi"]["classes"] == 3
-    assert set(table(warehouse, "class_counts")["clicks"].map(len)) == {3}
+    assert stubbed.classes() == 3
 
 
-def test_a_slow_run_never_brings_back_what_a_refresh_withdrew(refreshed, tmp_path):
-    warehouse = copy_of(refreshed, tmp_path)
-    release = publisher.publish(mill_of(warehouse)[0], warehouse.runs.get(1))
-    assert release.until == LATER
-    assert "a1" not in set(table(warehouse, "trending")["article_id"])
+def test_a_slow_run_never_brings_back_what_a_refresh_withdrew(stubbed):
+    mill, slow = mill_of(stubbed.warehouse)
+    takedown = {"id": "a1", "status": "canceled", "updated_at": NOW + 2 * MINUTE}
+    stubbed.do("refresh", "--until", LATER, articles=[takedown])
+    assert publisher.publish(mill, slow).until == LATER
+    assert stubbed.listed() == ARTICLES - {"a1"}
 
 
-def test_synthetic_desks_read_on(spark, tmp_path):
-    warehouse = Warehouse(tmp_path / "w", create=True)
-    mill = Mill(warehouse, settings_over({"desks": {"count": 4}}), Watcher())
+def test_synthetic_desks_read_on(stub_catalog, tmp_path):
     wire = write(tmp_path / "old.jsonl", [story(n, -500 * n, body=None) for n in range(1, 21)])
-    mill.settings.update({"plsi": {"classes": 2, "iterations": 2}}, "the test")
-    publisher.publish(mill, mill.ingest([("articles", str(wire))], NOW))
+    newsmill.run(tmp_path / "w", articles=wire, until=NOW, synthetic_users=4, quiet=True)
     new = write(tmp_path / "new.jsonl", [story(21, 5)])
-    lists = newsmill.refresh(tmp_path / "w", articles=new, quiet=True).table("recommendations")
-    assert (warehouse.releases.last().synthetic, "a21" in set(lists["article_id"])) == (True, True)
+    results = newsmill.refresh(tmp_path / "w", articles=new, quiet=True)
+    assert Warehouse(tmp_path / "w").releases.last().synthetic
+    assert "a21" in set(results.table("trending")["article_id"])
+    assert results.table("recommendations")["user_id"].nunique() == 4
     with pytest.raises(newsmill.InputError, match="never mixed"):
         newsmill.refresh(tmp_path / "w", clicks=write(tmp_path / "c.jsonl", [click("u", 1, 6)]))

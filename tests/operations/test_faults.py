@@ -1,18 +1,22 @@
 """Kills and races. Whatever happens, the release is whole, and each click is stored once."""
 
+import os
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import newsmill
-from small_site import LATER, MINUTE, SETS, SMALL, click, command, contents, copy_of, table, write
+from small_site import LATER, MINUTE, SETS, SMALL, click, contents, table, write
 
 # Kills its own processes, Java's too, when it is about to create a certain record.
 DOOMED = """
 import os, signal, sys
+import pytest
 from newsmill.cli.app import main
 from newsmill.warehouse.folder import Folder
+from stubs import jobs
 
 def create(folder, name, content, real=Folder.create):
     if f"/{sys.argv[1]}/" in f"{folder.address}/{name}":
@@ -20,30 +24,31 @@ def create(folder, name, content, real=Folder.create):
     return real(folder, name, content)
 
 Folder.create = create
+jobs.install(pytest.MonkeyPatch())
 main(sys.argv[2:])
 """
 
 
-def test_a_run_that_is_killed_at_each_stage_resumes(trained, tmp_path, capsys):
-    warehouse, before = copy_of(trained, tmp_path), contents(trained)
+def test_a_run_that_is_killed_at_each_stage_resumes(stubbed, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
+    warehouse, before = stubbed.warehouse, contents(stubbed.warehouse)
     log = write(tmp_path / "new.jsonl", [click("newcomer", 1, 5)])
-    words = ["run", "--clicks", str(log), "--name", "night", "-w", warehouse.root.address, *SETS]
+    words = ["run", "--clicks", str(log), "--name", "night", *SETS]
     for stage in ("inputs", "manifests/plsi", "releases"):
-        doomed = [sys.executable, "-c", DOOMED, stage, *words]
+        doomed = [sys.executable, "-c", DOOMED, stage, *words, "-w", stubbed.address]
         assert subprocess.run(doomed, start_new_session=True).returncode == -signal.SIGKILL
         assert contents(warehouse) == before
         assert warehouse.summaries.get("night").status == "running"
-    assert "was cut off" in command(capsys, "status", "-w", warehouse.root.address)[1]
+    assert "was cut off" in stubbed.do("status")
 
-    status, printed = command(capsys, *words)
-    assert (status, "0 built" in printed, warehouse.releases.numbers()) == (0, True, [1, 2])
+    assert "0 built" in stubbed.do(*words)
+    assert warehouse.releases.numbers() == [1, 2]
     assert len(table(warehouse, "clicks")) == len(before["clicks"]) + 1
-    assert "newcomer" in set(table(warehouse, "recommendations")["user_id"])
+    assert "newcomer" in stubbed.readers()
 
 
-def test_two_runs_and_a_refresh_at_once_lose_and_double_nothing(trained, tmp_path):
-    warehouse = copy_of(trained, tmp_path)
-    address = warehouse.root.address
+def test_two_runs_and_a_refresh_at_once_lose_and_double_nothing(stubbed, tmp_path):
+    warehouse, address = stubbed.warehouse, stubbed.address
     both = click("both", 1, 1)
     early, late, fresh = (
         write(tmp_path / f"{user}.jsonl", [both, click(user, 2, 2)])
@@ -67,5 +72,5 @@ def test_two_runs_and_a_refresh_at_once_lose_and_double_nothing(trained, tmp_pat
     trained_until = [warehouse.runs.get(release.trained_run).until for release in releases]
     assert (sorted(trained_until), trained_until[-1]) == (trained_until, LATER + MINUTE)
     assert releases[-1].until == LATER + 2 * MINUTE
-    assert {"both", "fresh", "late"} < set(table(warehouse, "recommendations")["user_id"])
+    assert {"both", "fresh", "late"} < stubbed.readers()
     assert warehouse.root.names("locks") == []

@@ -1,124 +1,104 @@
 """Backfills, rollbacks, summaries and status."""
 
-import json
-
 import pytest
 
-import newsmill
 from newsmill import publisher
-from newsmill.mill import Mill
 from newsmill.operations.freshness import FreshnessSettings, stale
-from newsmill.pipeline.runner import Watcher
 from newsmill.warehouse.records import Check
-from small_site import MINUTE, NOW, SETS, command, copy_of, mill_of, table, write
+from small_site import MINUTE, NOW, SETS, mill_of
+from stubs.site import ARTICLES, READERS
 
 
 @pytest.fixture
-def warehouse(refreshed, tmp_path):
-    return copy_of(refreshed, tmp_path)
+def retrained(stubbed):
+    """Release 2 has a model of its own, with three classes."""
+    stubbed.do("run", "--until", NOW + MINUTE, settings={"plsi.classes": 3})
+    assert stubbed.classes() == 3
+    return stubbed
 
 
-@pytest.fixture(scope="module")
-def retrained(released, tmp_path_factory):
-    """Release 3 has models of its own, with three classes. Articles play no part in them."""
-    warehouse = copy_of(released, tmp_path_factory.mktemp("retrained"))
-    mill = mill_of(warehouse)[0]
-    mill.settings.set("plsi.classes", 3, "the test")
-    publisher.publish(mill, mill.pin(1, NOW + MINUTE))
-    return warehouse
+def retry(site, number):
+    """Publish an earlier run again, as a scheduler does with a step that failed."""
+    run, mill = site.warehouse.runs.get(number), mill_of(site.warehouse)[0]
+    mill.settings.update(run.settings, "the test")
+    return publisher.publish(mill, run)
 
 
-def summary(warehouse, name):
-    return json.loads(warehouse.root.read(f"summaries/{name}.json"))
-
-
-def test_a_rollback_brings_back_models_and_nothing_that_was_withdrawn(retrained, tmp_path, capsys):
-    warehouse = copy_of(retrained, tmp_path)
-    at = ["-w", warehouse.root.address]
-    newsmill.refresh(at[1], settings={"rules.blocked_ids": ["a2"]}, quiet=True)
+def test_a_rollback_brings_back_models_and_nothing_that_was_withdrawn(retrained):
+    site = retrained
+    site.do("refresh", settings={"rules.blocked_ids": ["a2"]})
     takedown = {"id": "a1", "status": "canceled", "updated_at": NOW + 5 * MINUTE}
-    command(capsys, "build", "rejects", "--articles", write(tmp_path / "a.jsonl", [takedown]), *at)
-    command(capsys, "forget", "u3", *at)
+    site.do("build", "rejects", articles=[takedown])
+    site.do("forget", "u3")
 
-    assert command(capsys, "rollback", *at)[0] == 0
-    release, lists = warehouse.releases.last(), table(warehouse, "recommendations")
-    assert release.tables["story_classes"] == warehouse.releases.get(1).tables["story_classes"]
-    assert set(table(warehouse, "class_counts")["clicks"].map(len)) == {2}
-    assert set(lists["article_id"]) == {f"a{number}" for number in range(3, 11)}
-    assert set(lists["user_id"]) == {f"u{number}" for number in range(40)} - {"u3"}
+    site.do("rollback")
+    release, first = site.release, site.warehouse.releases.get(1)
+    assert release.tables["story_classes"] == first.tables["story_classes"]
+    assert site.classes() == 2
+    assert (site.listed(), site.readers()) == (ARTICLES - {"a1", "a2"}, READERS - {"u3"})
+    assert retry(site, 2).number == release.number
 
-    retry = mill_of(retrained)[0].settings
-    mill = Mill(warehouse, retry, Watcher())
-    assert publisher.publish(mill, warehouse.runs.get(3)).number == release.number
-
-    status, printed = command(capsys, "rollback", *at)
-    assert (status, "No models before those of release 5" in printed) == (2, True)
-    assert command(capsys, "rollback", "--to", "9", *at)[0] == 2
-    printed = command(capsys, "status", *at)[1]
+    status, printed = site.attempt("rollback")
+    assert (status, "No models before those of release 4" in printed) == (2, True)
+    assert site.attempt("rollback", "--to", "9")[0] == 2
+    printed = site.do("status")
     assert "models of run 1, as of 2025-03-10 12:05:01 UTC, current" in printed
-    assert "Newest click 2025-03-10 11:5" in printed
+    assert "Newest click 2025-03-10 11:00" in printed
 
 
-def test_a_retried_run_never_replaces_newer_models(retrained, tmp_path):
-    warehouse = copy_of(retrained, tmp_path)
-    mill, current = mill_of(warehouse)[0], warehouse.releases.last()
-    mill.settings.set("plsi.classes", 2, "the test")
-    assert publisher.publish(mill, warehouse.runs.get(1)) == current == warehouse.releases.last()
+def test_a_retried_run_never_replaces_newer_models(retrained):
+    current = retrained.release
+    assert retry(retrained, 1) == current == retrained.release
 
 
-def test_a_slow_run_keeps_a_block_that_came_while_it_ran(trained, tmp_path):
-    warehouse = copy_of(trained, tmp_path)
-    mill, first = mill_of(warehouse)
+def test_a_slow_run_keeps_a_block_that_came_while_it_ran(stubbed):
+    mill, first = mill_of(stubbed.warehouse)
     slow = mill.pin(first.commit, first.until)
-    newsmill.refresh(tmp_path / "w", settings={"rules.blocked_ids": ["a2"]}, quiet=True)
+    stubbed.do("refresh", settings={"rules.blocked_ids": ["a2"]})
     publisher.publish(mill, slow)
-    assert "a2" not in set(table(warehouse, "trending")["article_id"])
+    assert stubbed.listed() == ARTICLES - {"a2"}
 
 
-def test_a_backfill_is_built_and_published_only_by_force(trained, tmp_path, capsys):
-    warehouse = copy_of(trained, tmp_path)
-    words = ["run", "--until", NOW - 30 * MINUTE, "-w", warehouse.root.address, *SETS]
-    status, printed = command(capsys, *words, "--name", "backfill")
-    assert (status, warehouse.releases.last().until) == (0, NOW)
-    assert "Release 1 is still current" in printed
-    found = summary(warehouse, "backfill")
+def test_a_backfill_is_built_and_published_only_by_force(stubbed):
+    words = ["run", "--until", NOW - 30 * MINUTE, *SETS]
+    assert "Release 1 is still current" in stubbed.do(*words, "--name", "backfill")
+    assert stubbed.release.until == NOW
+    found = stubbed.summary("backfill")
     assert (found["status"], found["exit_status"], found["release"]) == ("superseded", 0, 1)
     assert found["jobs"]["plsi"]["state"] == "built"
 
-    command(capsys, *words, "--force")
-    assert warehouse.releases.last().until == NOW - 30 * MINUTE
+    stubbed.do(*words, "--force")
+    assert stubbed.release.until == NOW - 30 * MINUTE
 
 
-def test_a_summary_tells_of_bad_input(warehouse, capsys):
-    words = ["refresh", "--clicks", "missing.csv", "--name", "noon", "-w", warehouse.root.address]
-    assert command(capsys, *words)[0] == 2
-    found = summary(warehouse, "noon")
+def test_a_summary_tells_of_bad_input(stubbed):
+    words = ["refresh", "--clicks", "missing.csv", "--name", "noon"]
+    assert stubbed.attempt(*words)[0] == 2
+    found = stubbed.summary("noon")
     assert (found["status"], found["exit_status"], found["run"]) == ("bad_input", 2, None)
     assert found["message"].startswith("missing.csv: there is no such file")
-    assert command(capsys, *words, "--set", "no.such=1")[0] == 2
-    assert "there is no setting no.such" in summary(warehouse, "noon")["message"]
+    assert stubbed.attempt(*words, "--set", "no.such=1")[0] == 2
+    assert "there is no setting no.such" in stubbed.summary("noon")["message"]
 
 
-def test_a_summary_tells_of_the_gate(trained, tmp_path, monkeypatch, capsys):
-    warehouse = copy_of(trained, tmp_path)
+def test_a_summary_tells_of_the_gate(stubbed, monkeypatch):
     failed = Check(name="blend", passed=False, detail="It is worse.")
     monkeypatch.setattr("newsmill.gatekeeper.judge", lambda *_: [failed])
-    at = ["-w", warehouse.root.address]
-    words = ["run", "--until", NOW, "--name", "night", *SETS, "--set", "lists.length=3", *at]
-    assert command(capsys, *words)[0] == 3
-    found = summary(warehouse, "night")
+    words = ["run", "--until", NOW, "--name", "night", *SETS, "--set", "lists.length=3"]
+    assert stubbed.attempt(*words)[0] == 3
+    found = stubbed.summary("night")
     assert (found["status"], found["release"], found["checks"]) == ("held_back", 1, [dict(failed)])
-    assert "stopped: The gate held this run back" in command(capsys, "status", *at)[1]
+    assert "stopped: The gate held this run back" in stubbed.do("status")
 
     # It can still be forced after a clean, with nothing built again.
-    command(capsys, "clean", "--keep", "1", *at)
-    assert "0 built" in command(capsys, *words, "--force")[1]
-    assert summary(warehouse, "night")["status"] == "published"
+    stubbed.do("clean", "--keep", "1")
+    assert "0 built" in stubbed.do(*words, "--force")
+    assert stubbed.summary("night")["status"] == "published"
 
 
 @pytest.mark.parametrize("name", ["7", "run-7", "../x", "a b", ""])
-def test_a_name_must_suit_a_file_and_be_no_number(warehouse, capsys, name):
-    status, printed = command(capsys, "refresh", "--name", name, "-w", warehouse.root.address)
+def test_a_name_must_suit_a_file_and_be_no_number(stubbed, name):
+    status, printed = stubbed.attempt("refresh", "--name", name)
     assert (status, "use letters, digits" in printed) == (2, True)
 
 
