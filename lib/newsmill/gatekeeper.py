@@ -38,10 +38,10 @@ class Gatekeeper:
         current = self.warehouse.releases.last()
         if current and current.tables == draft.tables:
             return
-        can_compete = current and self._can_compete(current, draft)
         rival, unjudged = None, []
         try:
-            rival = self._replayed(run, current, draft) if current and can_compete else None
+            if current and self._can_compete(current, draft):
+                rival = self._replayed(run, current, draft)
         except Exception:
             # Models that no longer work, as after an upgrade, must not bar their successors.
             logging.exception("The current models could not be replayed")

@@ -26,7 +26,7 @@ class CrawlerSettings(Section):
     """A crawler has more clicks in one UTC day than this, and 20 times the median reader's most."""
 
 
-@job(CRAWLERS, clock="until")
+@job(CRAWLERS, clock="until", optional=True)
 def crawlers(
     clicks: DataFrame, settings: CrawlerSettings, window: WindowSettings, context: Context
 ) -> DataFrame:

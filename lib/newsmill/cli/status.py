@@ -1,6 +1,7 @@
 """`newsmill status`: the releases, how fresh the current one is, and where its tables came from."""
 
 from argparse import Namespace
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from rich.console import Console
@@ -8,8 +9,11 @@ from rich.table import Column, Table
 
 from newsmill.cli.reading import open_warehouse
 from newsmill.cli.words import age, duration, gigabytes, moment, printable
+from newsmill.errors import NewsmillError
 from newsmill.operations.freshness import moments
+from newsmill.operations.integrity import find_damage
 from newsmill.operations.models import last_of_each
+from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.store import Warehouse
 
@@ -30,7 +34,18 @@ def status(arguments: Namespace) -> None:
     else:
         console.print("No release yet. These tables are built:")
     console.print()
-    console.print(_tables(warehouse, current))
+    damaged = find_damage(warehouse, current)
+    with suppress(DamagedFile):
+        console.print(_tables(warehouse, current))
+    for series in (warehouse.commits, warehouse.runs, warehouse.releases):
+        for finding in series.damaged.values():
+            warning = f"{finding} Its spare copy is read in its place."
+            console.print(printable(warning), style="yellow", soft_wrap=True)
+    for damage in damaged:
+        console.print(printable(str(damage)), style="red", soft_wrap=True)
+    if damaged:
+        count = f"{len(damaged):,} files are" if damaged[1:] else "a file is"
+        raise NewsmillError(f"In {warehouse.root.address}, {count} damaged or missing.")
 
 
 def _print_activity(console: Console, warehouse: Warehouse, current: Release | None) -> None:
@@ -48,6 +63,7 @@ def _print_activity(console: Console, warehouse: Warehouse, current: Release | N
             warnings.append(f"{summary.name} stopped: {summary.message}")
     warnings = warnings[-SHOWN_FAILURES:]
     warnings += [f"The lists are stale. {why}" for last in summaries[-1:] for why in last.stale]
+    warnings += [failure for last in summaries[-1:] for failure in last.failures]
     if warehouse.forgotten.pending():
         warnings.append("A forget has not ended. Run it again, or newsmill clean, which ends it.")
     for warning in warnings:

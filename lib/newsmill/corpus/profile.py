@@ -37,7 +37,7 @@ WORDED = ("headline", "description", "body", "body_html")
 MAX_CATEGORIES = 1000
 
 
-@job(PROFILE, CATEGORY_MIX, clock="until")
+@job(PROFILE, CATEGORY_MIX, clock="until", optional=True)
 def corpus_profile(
     articles: DataFrame | None,
     clicks: DataFrame | None,

@@ -17,7 +17,7 @@ from newsmill.warehouse.databases import Shards
 from newsmill.warehouse.schemas import ENTITIES, RELEVANCE
 
 
-@job(ENTITIES, per_article=True)
+@job(ENTITIES, per_article=True, optional=True)
 def entities(
     articles: DataFrame, knowledge_base: Shards, settings: EntitySettings, context: Context
 ) -> DataFrame:
@@ -49,7 +49,12 @@ def entities(
     return map_batches(spread, link, ENTITIES.schema)
 
 
-@job(RELEVANCE, per_article=True, when=lambda settings: bool(settings[RelevanceSettings].targets))
+@job(
+    RELEVANCE,
+    per_article=True,
+    optional=True,
+    when=lambda settings: bool(settings[RelevanceSettings].targets),
+)
 def relevance(
     entities: DataFrame, knowledge_base: Shards, settings: RelevanceSettings, context: Context
 ) -> DataFrame:

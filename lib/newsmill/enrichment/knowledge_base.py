@@ -27,7 +27,7 @@ MAX_REDIRECTS = 4
 TITLES = columns(key=LONG, facts=TEXT, pages=pa.list_(LONG))
 
 
-@job(KNOWLEDGE_BASE, trains=True)
+@job(KNOWLEDGE_BASE, trains=True, optional=True)
 def knowledge_base(wiki_pages: DataFrame, context: Context) -> list[str]:
     """Count Wikipedia's anchors, their targets, and the links into each entity."""
     is_article = F.col("redirect").isNull()

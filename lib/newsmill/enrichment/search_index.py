@@ -35,7 +35,7 @@ CHANGES = columns(
 )
 
 
-@job(SEARCH_INDEX)
+@job(SEARCH_INDEX, optional=True)
 def search_index(
     articles: DataFrame,
     duplicates: DataFrame | None,

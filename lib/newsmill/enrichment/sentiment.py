@@ -18,7 +18,7 @@ from newsmill.warehouse.schemas import REAL, SENTIMENT, TEXT, Table, columns
 LEXICON = Table("lexicon", columns(language=TEXT, word=TEXT, polarity=REAL))
 
 
-@job(LEXICON, trains=True)
+@job(LEXICON, trains=True, optional=True)
 def lexicon(thesaurus: DataFrame, settings: LexiconSettings, context: Context) -> pa.Table:
     """Give adjectives a polarity, by their distances to two poles in the graph of synonyms."""
     # Wiktionary has thousands of languages, but the adjectives of a few fit in the driver.
@@ -43,7 +43,7 @@ def lexicon(thesaurus: DataFrame, settings: LexiconSettings, context: Context) -
     return pa.Table.from_pylist(rows, LEXICON.schema)
 
 
-@job(SENTIMENT, per_article=True)
+@job(SENTIMENT, per_article=True, optional=True)
 def sentiment(
     articles: DataFrame, lexicon: pa.Table, words: VocabularySettings, context: Context
 ) -> DataFrame:

@@ -26,13 +26,13 @@ from newsmill.pipeline.frames import collect, map_batches, or_empty
 from newsmill.pipeline.job import Context, NothingToDo, job
 from newsmill.pipeline.window import is_public
 from newsmill.warehouse.columns import to_matrix
-from newsmill.warehouse.schemas import ARTICLE_VECTORS, ENTITIES, STORIES, Arrays, Table
+from newsmill.warehouse.schemas import ARTICLE_VECTORS, STORIES, Arrays, Table
 
 # The rows of the release before, for the articles that took no part in this training.
 PAST_STORIES = Table("past_stories", STORIES.schema)
 
 
-@job(STORY_CENTRES, PAST_STORIES, clock="until", trains=True)
+@job(STORY_CENTRES, PAST_STORIES, clock="until", trains=True, optional=True)
 def story_centres(
     articles: DataFrame,
     entities: DataFrame | None,
@@ -67,7 +67,7 @@ def story_centres(
     return StoryFinder(space, centres, np.array(story_ids, str), closeness, since).arrays(), past
 
 
-@job(STORIES, per_article=True)
+@job(STORIES, per_article=True, optional=True)
 def stories(
     articles: DataFrame,
     story_centres: Arrays,
@@ -78,6 +78,9 @@ def stories(
 ) -> DataFrame:
     """Put each recent article into the nearest story, if it is close. Older ones keep theirs."""
     finder = StoryFinder.load(story_centres)
+    if finder.reads_entities and entities is None:
+        # The next run takes the stories' ids from the last release that has them.
+        raise NothingToDo("no entities, by which the stories were found")
     shared = context.broadcast(finder)
 
     def assign(batch: pa.RecordBatch) -> dict[str, Any]:
@@ -93,8 +96,8 @@ def stories(
     joining = standing.where(F.col("seconds").isNull() | (F.col("seconds") >= finder.since))
     if past_stories is not None:
         joining = joining.join(past_stories, "article_id", "left_anti")
-    if finder.reads_entities:
-        described = _with_entities(joining, or_empty(context.spark, entities, ENTITIES))
+    if finder.reads_entities and entities is not None:
+        described = _with_entities(joining, entities)
     else:
         described = _with_vector(joining, or_empty(context.spark, article_vectors, ARTICLE_VECTORS))
     found = map_batches(described, assign, STORIES.schema)

@@ -12,7 +12,7 @@ from newsmill.text.words import VocabularySettings
 from newsmill.warehouse.schemas import ARTICLE_SUMMARIES
 
 
-@job(ARTICLE_SUMMARIES, per_article=True)
+@job(ARTICLE_SUMMARIES, per_article=True, optional=True)
 def article_summaries(
     articles: DataFrame, settings: SummarySettings, words: VocabularySettings
 ) -> DataFrame:

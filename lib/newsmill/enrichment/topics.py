@@ -28,7 +28,12 @@ LACKS = {
 }
 
 
-@job(TOPIC_CLASSIFIER, trains=True, when=lambda settings: settings[TopicSettings].method != "vote")
+@job(
+    TOPIC_CLASSIFIER,
+    trains=True,
+    optional=True,
+    when=lambda settings: settings[TopicSettings].method != "vote",
+)
 def topic_classifier(
     articles: DataFrame,
     article_words: DataFrame,
@@ -61,7 +66,7 @@ def topic_classifier(
     return vars(Classifier.fit(inputs, [own for own in labels if own], names, len(vocabulary)))
 
 
-@job(TOPICS, per_article=True)
+@job(TOPICS, per_article=True, optional=True)
 def topics(
     article_words: DataFrame | None,
     article_vectors: DataFrame | None,

@@ -25,7 +25,7 @@ TOPIC_ENTITIES = Table(
 NAMED_IN_A_NOTE = 20
 
 
-@job(TOPIC_ENTITIES, trains=True)
+@job(TOPIC_ENTITIES, trains=True, optional=True)
 def topic_entities(
     topic_tree: pa.Table,
     knowledge_base: Shards,
@@ -71,7 +71,7 @@ def topic_entities(
     return pa.Table.from_pylist(rows, TOPIC_ENTITIES.schema)
 
 
-@job(VOTED_TOPICS, per_article=True)
+@job(VOTED_TOPICS, per_article=True, optional=True)
 def voted_topics(
     entities: DataFrame, topic_entities: pa.Table, knowledge_base: Shards, context: Context
 ) -> DataFrame:

@@ -34,12 +34,14 @@ def _as_one(warehouse: Warehouse, group: list[Commit], sizes: dict[str, int]) ->
             continue
         paths = [path for part in parts for path in part.paths]
         checksums = {path: found for part in parts for path, found in part.checksums.items()}
-        small = [path for path in paths if sizes[path] < SMALL_BYTES]
+        small = [path for path in paths if sizes.get(path, 0) < SMALL_BYTES]
         if len(small) > 1:
             # The files may all be empty, and a file is written from one batch at least.
-            version = Version(table=table, id="", paths=small, checksums=checksums)
+            version = Version(
+                table=table, id=f"inputs/{group[-1].number}", paths=small, checksums=checksums
+            )
             rows = chain([warehouse.schema(version).empty_table()], warehouse.batches(version))
-            paths = [p for p in paths if sizes[p] >= SMALL_BYTES]
+            paths = [p for p in paths if sizes.get(p, 0) >= SMALL_BYTES]
             paths.append(write_file(warehouse, table, rows))
         starts = [part.earliest for part in parts if part.earliest]
         changes = {

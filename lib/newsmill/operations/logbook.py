@@ -60,9 +60,11 @@ class Logbook:
         # Steps of one run may work side by side, and a later step skips what an earlier one built.
         stored = self._warehouse.summaries.get(summary.name)
         known = summary.jobs | (stored.jobs if stored and stored.run == summary.run else {})
+        done = {name for name, job in known.items() if not job.failure}
         summary.jobs = known | {
-            name: job for name, job in jobs.items() if job.state != "skipped" or name not in known
+            name: job for name, job in jobs.items() if job.state != "skipped" or name not in done
         }
+        summary.failures = [job.failure for job in summary.jobs.values() if job.failure]
         summary.exit_status, summary.message = exit_status, message or summary.message
         summary.release = self._warehouse.releases.last_number() or None
         if exit_status:

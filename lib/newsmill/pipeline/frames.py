@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +11,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-from newsmill.warehouse.records import Files, Version
+from newsmill.warehouse.checksums import DataFile
+from newsmill.warehouse.records import Checksum, Files, Version
 from newsmill.warehouse.schemas import Table
 from newsmill.warehouse.store import Warehouse
 
@@ -58,6 +60,7 @@ def or_empty(spark: SparkSession, frame: DataFrame | None, table: Table) -> Data
 def read_version(
     spark: SparkSession, warehouse: Warehouse, version: Version, cutoff: datetime | None = None
 ) -> DataFrame:
+    warehouse.verify(version)
     urls = [warehouse.root.url(path) for path in version.paths]
     frame = read_parquet(spark, urls, warehouse.schema(version))
     if cutoff is None or version.time_column is None:
@@ -91,4 +94,12 @@ def write_frame(warehouse: Warehouse, table: Table, frame: DataFrame) -> Files:
         listed = ", ".join(f"'{digest}'" for digest in hashes)
         frame = frame.where(f"sha2({table.reader_column}, 256) NOT IN ({listed})")
     frame.write.parquet(warehouse.root.url(folder))
-    return warehouse.describe(table, folder)
+    # Through the driver, a large table would take long to come from S3 or HDFS.
+    apply = map if warehouse.root.is_local else partial(_on_executors, frame.sparkSession)
+    return warehouse.describe(table, folder, apply)
+
+
+def _on_executors(
+    spark: SparkSession, measure: Callable[[DataFile], Checksum], files: list[DataFile]
+) -> list[Checksum]:
+    return spark.sparkContext.parallelize(files, len(files) or 1).map(measure).collect()

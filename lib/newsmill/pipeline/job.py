@@ -18,8 +18,8 @@ A job that writes a table which it also reads amends it. It gets the version of 
 in the catalog, and where it is switched off that version stands.
 
 A job can build on its own output in the current release, in one of two ways. Both need the same
-code, settings, seed and trained tables as then. Otherwise the job does everything. Its key is the
-same either way, so its result must be too, within rounding.
+code, settings, seed and trained tables as then. Otherwise, or if that output is damaged, the job
+does everything. Its key is the same either way, so its result must be too, within rounding.
 
 By time: `context.earlier(TABLE)` gives that output and its cutoff, or None.
 
@@ -99,7 +99,7 @@ class Context:
     """Kept after the job, for TensorBoard and the like."""
     declared_cutoff: datetime | None = None
     previous: Callable[[Table], pa.Table | None] = lambda table: None
-    """Gives a small table as the current release has it. That is no part of the job's key."""
+    """Gives a small table as it was last published. That is no part of the job's key."""
     earlier: Callable[[Table], Earlier | None] = lambda table: None
     """Gives one of the job's own tables to add to, where that is sound."""
     predecessor: Callable[[], Predecessor | None] = lambda: None
@@ -157,6 +157,7 @@ class Job:
     clock: Clock | None
     trains: bool
     per_article: bool
+    optional: bool
     when: Callable[[Settings], bool]
 
     @property
@@ -195,6 +196,7 @@ def job(
     clock: Clock | None = None,
     trains: bool = False,
     per_article: bool = False,
+    optional: bool = False,
     when: Callable[[Settings], bool] = lambda settings: True,
 ) -> Callable[[Callable[..., Any]], Job]:
     """Declare a job.
@@ -202,6 +204,8 @@ def job(
     `clock` names the cutoff of a job that reads the time or a table with a time column:
     `fit_until` is where the holdout starts, or `until` if there is none. `trains` marks a job that
     fits a model, which a refresh keeps. A job for which `when` is false is left out of the run.
+    `optional` marks analysis that the lists can do without: if it fails, it is switched off and
+    reported, and the run goes on.
     """
 
     def declare(function: Callable[..., Any]) -> Job:
@@ -216,6 +220,8 @@ def job(
                 sections[name] = hint
             else:
                 raise TypeError(f"{function.__name__}: {name} is no table, model or settings")
-        return Job(function, writes, tuple(reads), sections, clock, trains, per_article, when)
+        return Job(
+            function, writes, tuple(reads), sections, clock, trains, per_article, optional, when
+        )
 
     return declare

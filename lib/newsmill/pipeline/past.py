@@ -1,6 +1,7 @@
 """What a job can take over from the current release. `job.py` gives the rules."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 
 from newsmill.pipeline.job import Job
 from newsmill.pipeline.recipe import Recipe
+from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.records import Manifest, Version
 from newsmill.warehouse.schemas import INPUTS, RESOURCES, TEXT, Table
 from newsmill.warehouse.store import Warehouse
@@ -27,12 +29,14 @@ class Gain:
 class Past:
     """Compares a job that is about to be built with its result in the current release."""
 
-    def __init__(self, warehouse: Warehouse, jobs: Mapping[str, Job], recipe: Recipe) -> None:
-        """`jobs` has this job and those that it reads from, by name."""
+    def __init__(
+        self, warehouse: Warehouse, jobs: Mapping[str, Job], recipe: Recipe, afresh: bool = False
+    ) -> None:
+        """`jobs` has this job and those that it reads from, by name. `afresh` reuses nothing."""
         self._warehouse = warehouse
         self._jobs = jobs
         self._recipe = recipe
-        self.release = warehouse.releases.last()
+        self.release = None if afresh else warehouse.releases.last()
         published = self.release.tables if self.release else {}
         version_id = published.get(jobs[recipe.job].writes[0].name, "")
         manifest = warehouse.maker(version_id) if version_id else None
@@ -40,10 +44,16 @@ class Past:
         """The job's published result, if that came from the same code and settings."""
 
     def published(self, table: Table) -> pa.Table | None:
-        if self.release is None or table.name not in self.release.tables:
-            return None
-        version = self._warehouse.version(table.name, self.release.tables[table.name])
-        return self._warehouse.read_table(version)
+        """Give a table from the newest release that has it whole.
+
+        So stories keep their ids through a release in which they failed or were damaged.
+        """
+        warehouse = self._warehouse
+        for release in map(warehouse.releases.get, reversed(warehouse.releases.numbers())):
+            if version_id := release.tables.get(table.name):
+                with suppress(DamagedFile):
+                    return warehouse.read_table(warehouse.version(table.name, version_id))
+        return None
 
     def has_same_files(self) -> bool:
         """Tell whether a job without a clock reads the very files that it read then."""
@@ -124,9 +134,10 @@ class Past:
         column = str(gain.now.time_column)
         time, then, now = pc.field(column), set(gain.then.paths), set(gain.now.paths)
         first, last = sorted([gain.since, gain.until])
+        checksums = gain.then.checksums | gain.now.checksums
         parts = [
             self._warehouse.read_table(
-                gain.now.model_copy(update={"paths": sorted(paths)}),
+                gain.now.model_copy(update={"paths": sorted(paths), "checksums": checksums}),
                 ["article_id", column],
                 differs,
             )

@@ -1,20 +1,26 @@
 """Runs jobs in order for one run, and skips those whose key exists."""
 
+import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 from pyspark.sql import SparkSession
 
+from newsmill.pipeline.failures import cause
 from newsmill.pipeline.job import Context, Job, NothingToDo
 from newsmill.pipeline.meter import Meter, Step, spark_step
 from newsmill.pipeline.order import in_order
 from newsmill.pipeline.past import Past
 from newsmill.pipeline.recipe import Recipe, source_digest
+from newsmill.pipeline.reuse import Stored, look_up
 from newsmill.pipeline.work import Work
 from newsmill.settings import Section, Settings, Values
+from newsmill.warehouse.damage import DROP_INPUT, DamagedFile
 from newsmill.warehouse.records import Counters, Manifest, Run, Version
 from newsmill.warehouse.schemas import HOLDOUT, INPUTS
 from newsmill.warehouse.store import Warehouse
@@ -47,6 +53,8 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     seconds: float = 0
     peak_bytes: int = 0
+    failure: str = ""
+    """Set where an optional job is off because it failed."""
 
 
 class Watcher:
@@ -75,6 +83,8 @@ class Runner:
         self.built: dict[str, Version] = {}
         self.off: dict[str, str] = {}
         """For each table that could not be built, the reason."""
+        self.failed: set[str] = set()
+        """The tables that are off because an optional job failed, or its model is damaged."""
         self._warehouse = warehouse
         self._run = run
         self._settings = settings
@@ -86,22 +96,62 @@ class Runner:
         self, jobs: Sequence[Job], wanted: Iterable[Job], kept: Mapping[str, str | None]
     ) -> Self:
         """Run the wanted jobs and all that they need, but for those that write a kept table."""
-        self.keep(kept)
+        makers = {table: job for job in jobs for table in job.tables}
+        damaged = self.keep(kept)
         jobs = [job for job in jobs if job.when(self._settings) and not job.tables & kept.keys()]
         only_given = INPUTS.keys() - {table for job in jobs for table in job.tables}
         commit = self._run.commit
         absent = [t for t in only_given if not self._warehouse.input_version(t, commit).rows]
-        for ordered in in_order(jobs, (job for job in wanted if job in jobs), [*absent, *self.off]):
-            self.run(ordered)
+        wanted = [job for job in wanted if job in jobs]
+        ordered = in_order(jobs, wanted, [*absent, *self.off])
+        for table, damage in damaged.items():
+            if makers[table].optional:
+                self._watcher.finished(self._do_without(makers[table], damage))
+            elif any(table in job.needs for job in ordered):
+                raise damage
+            else:
+                self._watcher.note(str(damage))
+        # Whoever asks only for analysis has nothing to go on for.
+        goes_on = any(not job.optional for job in wanted)
+        for job in ordered:
+            try:
+                self.run(job)
+            except Exception as error:
+                if not (job.optional and goes_on):
+                    raise
+                logging.exception("%s failed", job.name)
+                self._watcher.finished(self._do_without(job, error))
         return self
 
-    def keep(self, tables: Mapping[str, str | None]) -> None:
-        """Take these versions as they are. A table that has None stays switched off."""
+    def keep(self, tables: Mapping[str, str | None]) -> dict[str, DamagedFile]:
+        """Take these versions as they are, and give what is wrong with those that are damaged.
+
+        A table that has None stays switched off.
+        """
+        damaged = {}
         for table, version_id in tables.items():
             if version_id is None:
                 self.off[table] = f"the last run trained no {table.replace('_', ' ')}"
-            else:
-                self.built[table] = self._warehouse.version(table, version_id)
+                continue
+            try:
+                version = self._warehouse.version(table, version_id)
+                self._warehouse.verify(version)
+                self.built[table] = version
+            except DamagedFile as damage:
+                damaged[table] = damage
+        return damaged
+
+    def _do_without(self, job: Job, error: Exception) -> Outcome:
+        """Switch an optional job off. It leaves no manifest, so it is tried again."""
+        reason = f"{job.name} failed"
+        again = "The next run tries again" if job.trains else "The next run or refresh tries again"
+        failure = f"{reason}: {cause(error)}. The lists are made without it. {again}."
+        for table in job.tables:
+            self.built.pop(table, None)
+            self.off[table] = reason
+        self.failed |= job.tables
+        self._watcher.note(failure)
+        return Outcome(job.name, "off", reason=reason, failure=failure)
 
     def run(self, job: Job) -> Outcome:
         """Bring one job's tables up to date. The jobs that it reads from must have run."""
@@ -126,16 +176,17 @@ class Runner:
         settings["run"] = {"seed": self._settings[RunSettings].seed}
         ids = {table: version.id for table, version in inputs.items()}
         recipe = Recipe(job.name, ids, settings, cutoff, source_digest(job.function.__module__))
-        found = self._warehouse.manifest(job.name, recipe.key)
-        if (manifest := found) is None:
+        stored = look_up(self._warehouse, recipe, self._published)
+        if (manifest := stored.manifest) is None:
             # Two runs at once then share neither the work nor its staging folder.
             with self._warehouse.locks.hold(recipe.key, job.name, self._watcher.note):
-                found = self._warehouse.manifest(job.name, recipe.key)
-                manifest = found or self._build(job, recipe, inputs)
+                stored = look_up(self._warehouse, recipe, self._published)
+                manifest = stored.manifest or self._build(job, recipe, stored, inputs)
+        found = stored.manifest is not None
         if manifest.off:
             return Outcome(job.name, "off", reason=manifest.off)
         for table in manifest.outputs:
-            self.built[table] = self._warehouse.version(table, f"{job.name}/{recipe.key}")
+            self.built[table] = self._warehouse.version(table, f"{job.name}/{stored.key}")
             self._warehouse.mark_latest(self.built[table])
         return Outcome(
             job.name,
@@ -146,6 +197,11 @@ class Runner:
             seconds=0 if found else manifest.seconds,
             peak_bytes=0 if found else manifest.peak_bytes,
         )
+
+    @cached_property
+    def _published(self) -> set[str]:
+        release = self._warehouse.releases.last()
+        return set(release.tables.values()) if release else set()
 
     def _cutoff(self, job: Job) -> datetime | None:
         if job.clock == "fit_until" and HOLDOUT.name in self.built:
@@ -168,26 +224,49 @@ class Runner:
         is_later = table in INPUTS and self._warehouse.input_version(table, self._run.commit).rows
         return f"no {name} before {cutoff:%Y-%m-%d %H:%M} UTC" if is_later else f"no {name}"
 
-    def _build(self, job: Job, recipe: Recipe, inputs: dict[str, Version]) -> Manifest:
+    def _build(
+        self, job: Job, recipe: Recipe, stored: Stored, inputs: dict[str, Version]
+    ) -> Manifest:
+        """Build on the published result where that is sound, and otherwise from the inputs."""
+        self._watcher.started(job.name)
+        for version in inputs.values():
+            self._warehouse.verify(version)
+        damage = stored.damage
+        if damage is None:
+            try:
+                return self._attempt(job, recipe, stored.key, inputs, afresh=False)
+            except DamagedFile as found:
+                if found.cure == DROP_INPUT:
+                    raise
+                damage = found
+        self._watcher.note(f"{damage.finding} So {job.name} is built afresh.")
+        return self._attempt(job, recipe, stored.key, inputs, afresh=True)
+
+    def _attempt(
+        self, job: Job, recipe: Recipe, key: str, inputs: dict[str, Version], afresh: bool
+    ) -> Manifest:
         context = Context(
             start_spark=self._start_spark,
             seed=self._settings[RunSettings].seed,
-            staging=self._warehouse.staging(job.name, recipe.key),
+            staging=self._warehouse.staging(job.name, key),
             logs=self._warehouse.logs / f"{job.name}/run-{self._run.number}",
             declared_cutoff=recipe.cutoff,
         )
-        work = Work(self._warehouse, job, context, Past(self._warehouse, self._jobs, recipe))
-        self._watcher.started(job.name)
+        past = Past(self._warehouse, self._jobs, recipe, afresh)
+        work = Work(self._warehouse, job, context, past)
         outputs, off = {}, None
         with Meter(lambda: self._watcher.advanced(context.step or spark_step())) as meter:
             try:
                 outputs = work.do(inputs, self._settings)
             except NothingToDo as reason:
                 off = str(reason)
-            context.release()
+            finally:
+                # Spark may be gone, which must not hide the cause.
+                with suppress(Exception):
+                    context.release()
         manifest = Manifest(
             **vars(recipe),
-            key=recipe.key,
+            key=key,
             run=self._run.number,
             outputs=outputs,
             off=off,

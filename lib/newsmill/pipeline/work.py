@@ -31,6 +31,8 @@ class Work:
         job, context, then = self._job, self._context, self._past.manifest
         changed = self._past.changed_articles()
         if then and (self._past.has_same_files() or (changed is not None and not len(changed))):
+            for files in then.outputs.values():
+                self._warehouse.verify(files)
             context.counters, context.notes = then.counters, then.notes
             return then.outputs
         only = None if changed is None else self._as_frame(changed)
@@ -65,7 +67,9 @@ class Work:
 
     def _earlier_rows(self, table: Table) -> DataFrame:
         assert self._past.manifest
-        urls = map(self._warehouse.root.url, self._past.manifest.outputs[table.name].paths)
+        files = self._past.manifest.outputs[table.name]
+        self._warehouse.verify(files)
+        urls = map(self._warehouse.root.url, files.paths)
         return read_parquet(self._context.spark, list(urls), table.schema)
 
     def _as_frame(self, ids: pa.Table) -> DataFrame:

@@ -1,11 +1,14 @@
 """Checksums of data files. Each block has its own, so a reader verifies only what it reads."""
 
+import errno
 import io
 import os
 import zlib
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, BinaryIO
 
+from newsmill.warehouse import damage
 from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.records import Checksum
@@ -19,40 +22,51 @@ def crc(content: bytes) -> str:
     return f"{zlib.crc32(content):08x}"
 
 
-def measure(root: Folder, path: str) -> Checksum:
-    """Make a new file durable, and give its checksum for the record that will name it."""
-    with open_checked(root, path, None) as file:
-        blocks = "".join(map(crc, iter(partial(file.read, BLOCK_BYTES), b"")))
-        size = file.tell()
-    root.sync(path)
-    entry = root.entry(path)
-    return Checksum(size=size, crc32=blocks, modified=entry.modified if entry else 0)
+@dataclass(frozen=True)
+class DataFile:
+    """A file of a table, a model or a database. A task can take this along."""
 
+    root: Folder
+    path: str
+    checksum: Checksum | None = None
+    cure: str = damage.REBUILD
 
-def open_checked(root: Folder, path: str, checksum: Checksum | None) -> BinaryIO:
-    """Give a stream that raises DamagedFile rather than yield other bytes than were written."""
-    try:
-        file = root.open(path)
-    except FileNotFoundError:
-        raise DamagedFile(root.address, path, "is missing") from None
-    if checksum is None:
-        return file
-    if (size := file.seek(0, os.SEEK_END)) != checksum.size:
-        file.close()
-        fault = f"is damaged: it has {size:,} bytes, not {checksum.size:,}"
-        raise DamagedFile(root.address, path, fault)
-    return io.BufferedReader(_CheckedBlocks(root, path, file, checksum))
+    def damaged(self, fault: str) -> DamagedFile:
+        return DamagedFile((self.root / self.path).address, fault, self.cure)
 
+    def open(self) -> BinaryIO:
+        """Give a stream that raises DamagedFile rather than yield other bytes than were written."""
+        try:
+            stream = self.root.open(self.path)
+        except FileNotFoundError:
+            raise self.damaged("is missing") from None
+        if self.checksum is None:
+            return stream
+        if (size := stream.seek(0, os.SEEK_END)) != self.checksum.size:
+            stream.close()
+            raise self.damaged(f"is damaged: it has {size:,} bytes, not {self.checksum.size:,}")
+        return io.BufferedReader(_CheckedBlocks(self, stream, self.checksum))
 
-def check_whole(root: Folder, path: str, checksum: Checksum) -> None:
-    with open_checked(root, path, checksum) as file:
-        while file.read(BLOCK_BYTES):
-            pass
+    def verify(self) -> None:
+        """Read the whole file. One that has no checksum need only be there."""
+        with self.open() as stream:
+            while self.checksum and stream.read(BLOCK_BYTES):
+                pass
+
+    def measure(self) -> Checksum:
+        """Make a new file durable, and give its checksum for the record that will name it."""
+        with self.open() as stream:
+            blocks = "".join(map(crc, iter(partial(stream.read, BLOCK_BYTES), b"")))
+        self.root.sync(self.path)
+        entry = self.root.entry(self.path)
+        if entry is None:
+            raise self.damaged("is missing")
+        return Checksum(size=entry.size, crc32=blocks, modified=entry.modified)
 
 
 class _CheckedBlocks(io.RawIOBase):
-    def __init__(self, root: Folder, path: str, file: BinaryIO, checksum: Checksum) -> None:
-        self._root, self._path, self._file, self._checksum = root, path, file, checksum
+    def __init__(self, file: DataFile, stream: BinaryIO, checksum: Checksum) -> None:
+        self._file, self._stream, self._checksum = file, stream, checksum
         self._position, self._number, self._block = 0, -1, b""
 
     def readable(self) -> bool:
@@ -77,13 +91,17 @@ class _CheckedBlocks(io.RawIOBase):
         return len(part)
 
     def close(self) -> None:
-        self._file.close()
+        self._stream.close()
         super().close()
 
     def _load(self, number: int) -> bytes:
-        self._file.seek(number * BLOCK_BYTES)
-        block = self._file.read(BLOCK_BYTES)
+        self._stream.seek(number * BLOCK_BYTES)
+        try:
+            block = self._stream.read(BLOCK_BYTES)
+        except OSError as error:
+            if error.errno == errno.EIO:
+                raise self._file.damaged("is damaged: the disk can't read it") from None
+            raise
         if crc(block) != self._checksum.crc32[number * DIGITS : (number + 1) * DIGITS]:
-            fault = "is damaged: it does not match its checksum"
-            raise DamagedFile(self._root.address, self._path, fault)
+            raise self._file.damaged(damage.MISMATCH)
         return block

@@ -1,24 +1,25 @@
-"""The error for a stored file that is missing or has changed, with the cure for its kind."""
+"""The error for a stored file that is missing or has changed, and the cure for each kind."""
 
 from newsmill.errors import NewsmillError
-from newsmill.warehouse.schemas import INPUTS, RESOURCES
+
+REBUILD = "newsmill run rebuilds it."
+RESTORE = "Restore it from a backup."
+GIVE_AGAIN = "Restore it from a backup, or give its source to newsmill run again."
+DROP_INPUT = (
+    "It holds input, which can't be rebuilt. Restore it from a backup. Without one, run "
+    "newsmill clean --drop-damaged, and give the input files to newsmill run again."
+)
+REMOVE = "Remove it, and run again."
+
+MISMATCH = "is damaged: it does not match its checksum"
 
 
 class DamagedFile(NewsmillError):
-    def __init__(self, root: str, path: str, fault: str) -> None:
-        """`path` is relative to the warehouse at `root`."""
-        super().__init__(root, path, fault)
-        self.path = path
-        self.finding = f"{root}/{path} {fault}."
+    def __init__(self, address: str, fault: str, cure: str) -> None:
+        super().__init__(address, fault, cure)
+        self.address = address
+        self.finding = f"{address} {fault}."
+        self.cure = cure
 
     def __str__(self) -> str:
-        return f"{self.finding} {_cure(self.path)}"
-
-
-def _cure(path: str) -> str:
-    table = path.split("/")[1] if path.startswith("data/") else None
-    if table in RESOURCES:
-        return "Restore it from a backup, or give its source to newsmill run again."
-    if table in INPUTS:
-        return "Restore it from a backup, or give the input files to a new warehouse."
-    return "newsmill run rebuilds it."
+        return f"{self.finding} {self.cure}"

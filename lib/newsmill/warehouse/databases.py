@@ -5,14 +5,18 @@ import hashlib
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
 from newsmill.errors import NewsmillError
+from newsmill.warehouse.checksums import DataFile
+from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.records import Checksum
 
 
 @dataclass(frozen=True)
@@ -21,33 +25,54 @@ class Shards:
 
     root: Folder
     paths: tuple[str, ...]
+    checksums: Mapping[str, Checksum] = field(default_factory=dict, compare=False)
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def connect(self, shard: int = 0) -> sqlite3.Connection:
         """Open a shard to read. Any thread may use the connection, but only one at a time."""
-        address = f"{self._on_disk(self.paths[shard]).as_uri()}?mode=ro&immutable=1"
+        address = f"{self._on_disk(self.file(shard)).as_uri()}?mode=ro&immutable=1"
         return sqlite3.connect(address, uri=True, check_same_thread=False)
 
-    def _on_disk(self, path: str) -> Path:
+    def file(self, shard: int) -> DataFile:
+        return DataFile(self.root, self.paths[shard], self.checksums.get(self.paths[shard]))
+
+    def _on_disk(self, file: DataFile) -> Path:
         if self.root.is_local:
-            return Path(self.root.address, path)
-        table, version, name = path.rsplit("/", 2)
+            return _verified(file)
+        table, version, name = file.path.rsplit("/", 2)
         copies = _own_folder() / hashlib.sha256(self.root.url(table).encode()).hexdigest()[:16]
-        if (copy := copies / version / name).exists():
-            return copy
+        copy = DataFile(Folder(str(copies / version)), name, file.checksum)
+        with suppress(DamagedFile):
+            return _verified(copy)
         # A machine's workers all want a shard at once, and would each fetch their own.
         with copies.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if not copy.exists():
-                # Each refresh brings a version. Whoever has an older one open can go on reading it.
-                others = (folder for folder in copies.glob("*") if folder != copy.parent)
-                for older in sorted(others, key=os.path.getmtime)[:-2]:
-                    shutil.rmtree(older, ignore_errors=True)
-                with self.root.open(path) as source, Folder(str(copy.parent)).writing(name) as file:
-                    shutil.copyfileobj(source, file)
-        return copy
+            with suppress(DamagedFile):
+                return _verified(copy)
+            # Each refresh brings a version. Whoever has an older one open can go on reading it.
+            others = (folder for folder in copies.glob("*") if folder.name != version)
+            for older in sorted(others, key=os.path.getmtime)[:-2]:
+                shutil.rmtree(older, ignore_errors=True)
+            with file.open() as source, copy.root.writing(name) as target:
+                shutil.copyfileobj(source, target)
+        return copies / version / name
+
+
+def _verified(file: DataFile) -> Path:
+    """SQLite reads a local file itself, so all of it is verified first, once in a process."""
+    path = Path(file.root.address, file.path)
+    try:
+        _verify_once(file, path.stat().st_ctime_ns)
+    except FileNotFoundError:
+        raise file.damaged("is missing") from None
+    return path
+
+
+@lru_cache(1024)
+def _verify_once(file: DataFile, changed_at: int) -> None:
+    file.verify()
 
 
 @contextmanager
@@ -56,7 +81,7 @@ def writing(folder: Folder, name: str, start: Shards | None = None) -> Iterator[
     with TemporaryDirectory() as scratch:
         path = Path(scratch, "database")
         if start:
-            with start.root.open(start.paths[0]) as source, path.open("wb") as copy:
+            with start.file(0).open() as source, path.open("wb") as copy:
                 shutil.copyfileobj(source, copy)
         with closing(sqlite3.connect(path)) as connection:
             connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")

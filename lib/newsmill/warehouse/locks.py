@@ -19,6 +19,7 @@ import psutil
 from pydantic import BaseModel
 
 from newsmill.errors import NewsmillError
+from newsmill.warehouse import damage, sealed
 from newsmill.warehouse.folder import Folder
 
 WHOLE = "warehouse"
@@ -56,7 +57,7 @@ class Locks:
         for file in self._folder.names():
             if file.startswith(f"{name}."):
                 with suppress(FileNotFoundError):
-                    found[file] = Holder.model_validate_json(self._folder.read(file))
+                    found[file] = sealed.read(self._folder, file, Holder, damage.REMOVE)
         return found
 
     @contextmanager

@@ -10,7 +10,7 @@ from newsmill.settings import Values
 Counters = dict[str, int | float | str | list[float]]
 
 
-class Checksum(BaseModel):
+class Checksum(BaseModel, frozen=True):
     """What a data file held when it was written."""
 
     size: int
@@ -31,12 +31,21 @@ class Files(BaseModel):
     checksums: dict[str, Checksum] = {}
     """By path. Files from before checksums were recorded have none."""
 
+    @property
+    def is_input(self) -> bool:
+        """Tell the files that were ingested from those that a job can write again."""
+        return False
+
 
 class Version(Files):
     """One version of a table. Its id is `<job>/<key>`, or `inputs/<commit number>`."""
 
     table: str
     id: str
+
+    @property
+    def is_input(self) -> bool:
+        return self.id.startswith("inputs/")
 
 
 class Manifest(BaseModel):
@@ -76,6 +85,10 @@ class Addition(Files):
     hours: list[Hour] = []
     digest: str = ""
     """Of a resource, the digest of the files that it was read from."""
+
+    @property
+    def is_input(self) -> bool:
+        return True
 
 
 class Commit(BaseModel):
@@ -132,6 +145,8 @@ class JobSummary(BaseModel):
     seconds: float
     peak_bytes: int
     notes: list[str]
+    failure: str = ""
+    """Set where the job is off because it failed."""
 
 
 Status = Literal[
@@ -151,6 +166,8 @@ class Summary(BaseModel):
     release: int | None = None
     """The current release when the run ended."""
     stale: list[str] = []
+    failures: list[str] = []
+    """The analysis jobs that failed, which the run did without."""
     checks: list[Check] = []
     report: str | None = None
     log: str | None = None

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from newsmill.warehouse import damage
 from newsmill.warehouse.checksums import crc
 from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.folder import Folder
@@ -18,13 +19,13 @@ def encode(record: BaseModel) -> bytes:
     return b'{\n "crc32": "%s",%s' % (crc(fields).encode(), fields)
 
 
-def read(folder: Folder, name: str, kind: type[R]) -> R:
+def read(folder: Folder, name: str, kind: type[R], cure: str = damage.RESTORE) -> R:
     """Raises FileNotFoundError or DamagedFile. A record without a checksum is only parsed."""
-    content = folder.read(name)
+    content, address = folder.read(name), (folder / name).address
     seal = _SEAL.match(content)
     if seal and seal[1] != crc(content[seal.end() :]).encode():
-        raise DamagedFile(folder.address, name, "is damaged: it does not match its checksum")
+        raise DamagedFile(address, damage.MISMATCH, cure)
     try:
         return kind.model_validate_json(content)
     except ValidationError:
-        raise DamagedFile(folder.address, name, "is damaged: it is not a valid record") from None
+        raise DamagedFile(address, "is damaged: it is not a valid record", cure) from None

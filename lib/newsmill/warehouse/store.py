@@ -4,11 +4,12 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import cache
 from typing import BinaryIO, TypeVar
+from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -16,15 +17,19 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from newsmill.errors import InputError, NewsmillError
-from newsmill.warehouse import checksums, schemas
+from newsmill.warehouse import damage, schemas, sealed
+from newsmill.warehouse.checksums import DataFile
+from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.databases import Shards
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.forgotten import Forgotten
+from newsmill.warehouse.latest import read_latest, write_latest
 from newsmill.warehouse.locks import WHOLE, Locks
 from newsmill.warehouse.records import Checksum, Commit, Files, Manifest, Release, Run, Version
 from newsmill.warehouse.schemas import ARTICLES, INPUTS, RESOURCES, Arrays, Database, Model, Table
 from newsmill.warehouse.series import Series
 from newsmill.warehouse.summaries import Summaries
+from newsmill.warehouse.verifier import Verifier, hadoop_checksum
 
 FORMAT = 2
 MARKER = "warehouse.json"
@@ -33,6 +38,7 @@ RESERVE, RESERVE_BYTES = "reserve", 256 * 2**10
 DECLARED = {table.name: table for table in vars(schemas).values() if isinstance(table, Table)}
 
 F = TypeVar("F", bound=Files)
+Map = Callable[[Callable[[DataFile], Checksum], list[DataFile]], Iterable[Checksum]]
 
 
 class Warehouse:
@@ -56,22 +62,29 @@ class Warehouse:
         self.decisions = self.root / "decisions"
         self.live = self.root / "live"
         self.demo_resources = self.root / "demo/resources"
+        self.verifier = Verifier(self.root)
         self._commit, self._manifest = self.commits.get, self._read_manifest
 
     def _check_format(self, create: bool) -> None:
         if not self.root.exists(MARKER):
             cure = "Give -w a new or empty folder." if create else "Check -w, or run newsmill run."
             raise InputError(f"{self.root.address} is not a newsmill warehouse. {cure}")
-        found = json.loads(self.root.read(MARKER))["format"]
-        if found > FORMAT:
+        if (found := self._format()) > FORMAT:
             raise NewsmillError(
                 f"{self.root.address} has warehouse format {found}, and this newsmill reads "
                 f"format {FORMAT}. Upgrade newsmill."
             )
 
+    def _format(self) -> int:
+        try:
+            return int(json.loads(self.root.read(MARKER))["format"])
+        except (ValueError, KeyError, TypeError):
+            cure = f"Write {json.dumps({'format': FORMAT})} into it."
+            raise DamagedFile((self.root / MARKER).address, "is damaged", cure) from None
+
     def raise_format(self) -> None:
         """Shut out earlier releases, before anything is stored that they would overlook."""
-        if json.loads(self.root.read(MARKER))["format"] < FORMAT:
+        if self._format() < FORMAT:
             self.root.write(MARKER, json.dumps({"format": FORMAT}).encode())
 
     @contextmanager
@@ -81,8 +94,16 @@ class Warehouse:
             if self.root.is_local and not self.root.exists(RESERVE):
                 self.root.write(RESERVE, os.urandom(RESERVE_BYTES))
             self._commit, self._manifest = cache(self.commits.get), cache(self._read_manifest)
+            self.verifier = Verifier(self.root)
             try:
                 yield
+                self.verifier.save()
+                for series in (self.commits, self.runs, self.releases):
+                    for finding in series.repair():
+                        tell(f"{finding} It is restored from its spare copy.")
+            except Exception as error:
+                self.verifier.explain(error)
+                raise
             finally:
                 self._commit, self._manifest = self.commits.get, self._read_manifest
 
@@ -106,7 +127,7 @@ class Warehouse:
         """Give an unused folder for a table's files, so that racing writers never share one."""
         return f"data/{table}/{uuid.uuid4().hex[:16]}"
 
-    def describe(self, table: Table, folder: str) -> Files:
+    def describe(self, table: Table, folder: str, apply: Map = map) -> Files:
         """List the Parquet files that were written into a folder from `new_data`."""
         paths = [f"{folder}/{name}" for name in self.root.names(folder)]
         rows = 0
@@ -116,19 +137,36 @@ class Warehouse:
         files = Files(
             paths=paths, rows=rows, reader_column=table.reader_column, time_column=table.time_column
         )
-        return self.with_checksums(files)
+        return self.with_checksums(files, apply)
 
-    def with_checksums(self, files: F) -> F:
-        """Sync and measure the files that have no checksum, and drop those of files that left."""
-        found = {
-            path: files.checksums.get(path) or checksums.measure(self.root, path)
-            for path in files.paths
-        }
-        return files.model_copy(update={"checksums": found})
+    def with_checksums(self, files: F, apply: Map = map) -> F:
+        """Sync and measure the files that have no checksum, and drop those of files that left.
+
+        `apply` may spread the work over a cluster.
+        """
+        new = {file.path: file for file in self.data_files(files) if file.checksum is None}
+        measured = dict(zip(new, apply(DataFile.measure, list(new.values())), strict=True))
+        self.verifier.accept(measured)
+        known = files.checksums | measured
+        return files.model_copy(update={"checksums": {path: known[path] for path in files.paths}})
+
+    def data_files(self, files: Files) -> list[DataFile]:
+        return [self._data_file(files, path) for path in files.paths]
+
+    def _data_file(self, files: Files, path: str) -> DataFile:
+        cure = damage.REBUILD
+        if files.is_input:
+            cure = damage.GIVE_AGAIN if path.split("/")[1] in RESOURCES else damage.DROP_INPUT
+        return DataFile(self.root, path, files.checksums.get(path), cure)
+
+    def verify(self, files: Files) -> None:
+        """Raise DamagedFile unless the files are fit to be handed to Spark, or to be reused."""
+        for found in self.verifier.damage_in(self.data_files(files), for_spark=files.is_input):
+            raise found
 
     def open(self, files: Files, path: str) -> BinaryIO:
         """Open one of the files. Whatever is read from it is verified."""
-        return checksums.open_checked(self.root, path, files.checksums.get(path))
+        return self._data_file(files, path).open()
 
     def write_table(self, table: Table, rows: pa.Table) -> Files:
         folder = self.new_data(table.name)
@@ -162,7 +200,24 @@ class Warehouse:
             return None
 
     def _read_manifest(self, job: str, key: str) -> Manifest:
-        return Manifest.model_validate_json(self.root.read(f"manifests/{job}/{key}.json"))
+        return sealed.read(self.root, f"manifests/{job}/{key}.json", Manifest, damage.REBUILD)
+
+    def _required_manifest(self, version_id: str) -> Manifest:
+        manifest = self.maker(version_id)
+        if manifest is None:
+            cure = (
+                "If newsmill clean has run since the warehouse was opened, open it again. "
+                f"Otherwise {damage.REBUILD}"
+            )
+            raise DamagedFile(f"{self.root.address}/manifests/{version_id}.json", "is gone", cure)
+        return manifest
+
+    def verified_manifest(self, version_id: str) -> Manifest:
+        """Give a job's manifest, or raise DamagedFile if it or any of its outputs is not whole."""
+        manifest = self._required_manifest(version_id)
+        for files in manifest.outputs.values():
+            self.verify(files)
+        return manifest
 
     def maker(self, version_id: str) -> Manifest | None:
         """Give the manifest of the job that made a version. An input as it was given has none."""
@@ -173,7 +228,11 @@ class Warehouse:
         """Commit a job's outputs. If another attempt was first, its manifest is returned."""
         path = f"manifests/{manifest.job}/{manifest.key}.json"
         self.locks.check()
-        self.root.create(path, manifest.model_dump_json(indent=1).encode())
+        if self.root.is_local:
+            # These files are always verified whole, so Hadoop's checksums could only fail them.
+            for output in (p for files in manifest.outputs.values() for p in files.checksums):
+                self.root.remove(hadoop_checksum(output))
+        self.root.create(path, sealed.encode(manifest))
         return self._manifest(manifest.job, manifest.key)
 
     def history(self, number: int) -> list[Commit]:
@@ -217,34 +276,28 @@ class Warehouse:
         job, key = version_id.split("/")
         if job == "inputs":
             return self.input_version(table, int(key))
-        manifest = self.manifest(job, key)
-        if manifest is None:
-            raise NewsmillError(
-                f"{self.root.address}: the manifest {version_id} is gone. If newsmill clean has "
-                "run since the warehouse was opened, open it again."
-            )
+        manifest = self._required_manifest(version_id)
         return Version(table=table, id=version_id, **dict(manifest.outputs[table]))
 
     def mark_latest(self, version: Version) -> None:
-        self.root.write(f"latest/{version.table}", version.id.encode())
+        write_latest(self.root / "latest", version.table, version.id)
 
     def latest(self) -> dict[str, str]:
         """Give the version of each table that was last built or asked for, published or not."""
-        folder = self.root / "latest"
-        return {table: folder.read(table).decode() for table in folder.names()}
+        return read_latest(self.root / "latest")
 
     def schema(self, version: Version) -> pa.Schema:
         """The inputs and `articles` have today's columns, though older files may lack some."""
         if version.table in INPUTS or version.table == ARTICLES.name:
             return DECLARED[version.table].schema
-        with self.open(version, version.paths[0]) as file:
+        with self._parsing(version, version.paths[0]) as file:
             return pa.schema([field.with_nullable(True) for field in pq.read_schema(file)])
 
     def batches(self, version: Version, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """Stream a table without Spark."""
         schema = self._selected(version, columns)
         for path in version.paths:
-            with self.open(version, path) as file:
+            with self._parsing(version, path) as file:
                 for batch in pq.ParquetFile(file).iter_batches(16_384, columns=schema.names):
                     found = dict(zip(batch.schema.names, batch.columns, strict=True))
                     arrays = [found.get(name, pa.nulls(len(batch))) for name in schema.names]
@@ -261,11 +314,23 @@ class Warehouse:
         return pa.concat_tables([self._selected(version, columns).empty_table(), *parts])
 
     def read_model(self, version: Version) -> Arrays:
-        with self.open(version, version.paths[0]) as file, np.load(file) as arrays:
+        with self._parsing(version, version.paths[0]) as file, np.load(file) as arrays:
             return dict(arrays)
 
     def read_database(self, version: Version) -> Shards:
-        return Shards(self.root, tuple(version.paths))
+        return Shards(self.root, tuple(version.paths), version.checksums)
+
+    @contextmanager
+    def _parsing(self, version: Version, path: str) -> Iterator[BinaryIO]:
+        """A file without a checksum shows damage only by failing its parser."""
+        file = self._data_file(version, path)
+        with file.open() as stream:
+            try:
+                yield stream
+            except (ValueError, OSError, BadZipFile) as error:
+                if file.checksum or getattr(error, "errno", None):
+                    raise
+                raise file.damaged("is damaged: it can't be parsed") from error
 
     def _selected(self, version: Version, columns: list[str] | None) -> pa.Schema:
         schema = self.schema(version)

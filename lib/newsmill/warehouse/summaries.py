@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+from newsmill.warehouse import sealed
+from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.records import Summary
 
@@ -11,9 +13,10 @@ class Summaries:
         self._folder = folder
 
     def get(self, name: str) -> Summary | None:
+        """A damaged summary counts as none, and the run's next step writes it anew."""
         try:
-            return Summary.model_validate_json(self._folder.read(f"{name}.json"))
-        except FileNotFoundError:
+            return sealed.read(self._folder, f"{name}.json", Summary)
+        except (FileNotFoundError, DamagedFile):
             return None
 
     def all(self) -> list[Summary]:
@@ -22,7 +25,7 @@ class Summaries:
 
     def write(self, summary: Summary) -> None:
         summary.written_at = datetime.now(UTC)
-        self._folder.write(f"{summary.name}.json", summary.model_dump_json(indent=1).encode())
+        self._folder.write(f"{summary.name}.json", sealed.encode(summary))
 
     def remove(self, name: str) -> None:
         self._folder.remove(f"{name}.json")

@@ -1,0 +1,26 @@
+"""A small file for each table, with the id of the version that was last built or asked for."""
+
+import re
+
+from newsmill.warehouse import damage
+from newsmill.warehouse.checksums import crc
+from newsmill.warehouse.damage import DamagedFile
+from newsmill.warehouse.folder import Folder
+
+# Earlier releases wrote the id alone.
+_CONTENT = re.compile(rb"(\w+/[\w-]+)(?: crc32=(\w+))?")
+
+
+def write_latest(folder: Folder, table: str, version_id: str) -> None:
+    folder.write(table, f"{version_id} crc32={crc(version_id.encode())}".encode())
+
+
+def read_latest(folder: Folder) -> dict[str, str]:
+    return {table: _read(folder, table) for table in folder.names()}
+
+
+def _read(folder: Folder, table: str) -> str:
+    found = _CONTENT.fullmatch(folder.read(table))
+    if found is None or found[2] not in (None, crc(found[1]).encode()):
+        raise DamagedFile((folder / table).address, "is damaged", damage.REMOVE)
+    return found[1].decode()
