@@ -64,7 +64,7 @@ def _print_activity(console: Console, warehouse: Warehouse, current: Release | N
     warnings = warnings[-SHOWN_FAILURES:]
     warnings += [f"The lists are stale. {why}" for last in summaries[-1:] for why in last.stale]
     warnings += [failure for last in summaries[-1:] for failure in last.failures]
-    if warehouse.forgotten.pending():
+    if warehouse.forgotten.has_pending():
         warnings.append("A forget has not ended. Run it again, or newsmill clean, which ends it.")
     for warning in warnings:
         console.print(printable(warning), style="yellow")

@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from newsmill.warehouse.checksums import DataFile
+from newsmill.warehouse.forgotten import EARLIEST, Markers
 from newsmill.warehouse.records import Checksum, Files, Version
 from newsmill.warehouse.schemas import Table
 from newsmill.warehouse.store import Warehouse
@@ -89,10 +90,9 @@ def conform(frame: DataFrame, table: Table) -> DataFrame:
 def write_frame(warehouse: Warehouse, table: Table, frame: DataFrame) -> Files:
     folder = warehouse.new_data(table.name)
     frame = conform(frame, table)
-    if table.reader_column and (hashes := warehouse.forgotten.digests()):
-        # As text, since each literal would otherwise be a call to Java.
-        listed = ", ".join(f"'{digest}'" for digest in hashes)
-        frame = frame.where(f"sha2({table.reader_column}, 256) NOT IN ({listed})")
+    # The readers' other tables are built from those of dated events.
+    if table.reader_column and table.time_column and (markers := warehouse.forgotten.markers()):
+        frame = _without_forgotten(frame, table.reader_column, table.time_column, markers)
     frame.write.parquet(warehouse.root.url(folder))
     # Through the driver, a large table would take long to come from S3 or HDFS.
     apply = map if warehouse.root.is_local else partial(_on_executors, frame.sparkSession)
@@ -103,3 +103,19 @@ def _on_executors(
     spark: SparkSession, measure: Callable[[DataFile], Checksum], files: list[DataFile]
 ) -> list[Checksum]:
     return spark.sparkContext.parallelize(files, len(files) or 1).map(measure).collect()
+
+
+def _without_forgotten(frame: DataFrame, reader: str, time: str, markers: Markers) -> DataFrame:
+    """Leave out the rows for which `Markers.keep_out` holds."""
+    spark = frame.sparkSession
+    # As data and not as a literal, which Spark would print in its plans and logs.
+    secret = spark.createDataFrame([(markers.secret,)], "secret string")
+    spans = spark.createDataFrame(
+        [(marker.digest, marker.first, marker.last) for marker in markers.all],
+        "digest string, first long, last long",
+    )
+    digest = F.sha2(F.concat(secret["secret"], F.sha2(frame[reader], 256)), 256)
+    at = F.coalesce(F.unix_micros(frame[time]), F.lit(EARLIEST))
+    is_out = (digest == spans["digest"]) & at.between(spans["first"], spans["last"])
+    keyed = frame.crossJoin(F.broadcast(secret))
+    return keyed.join(F.broadcast(spans), is_out, "left_anti").select(frame.columns)

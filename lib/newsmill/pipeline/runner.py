@@ -20,7 +20,7 @@ from newsmill.pipeline.recipe import Recipe, source_digest
 from newsmill.pipeline.reuse import Stored, look_up
 from newsmill.pipeline.work import Work
 from newsmill.settings import Section, Settings, Values
-from newsmill.warehouse.damage import DROP_INPUT, DamagedFile
+from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.records import Counters, Manifest, Run, Version
 from newsmill.warehouse.schemas import HOLDOUT, INPUTS
 from newsmill.warehouse.store import Warehouse
@@ -236,8 +236,6 @@ class Runner:
             try:
                 return self._attempt(job, recipe, stored.key, inputs, afresh=False)
             except DamagedFile as found:
-                if found.cure == DROP_INPUT:
-                    raise
                 damage = found
         self._watcher.note(f"{damage.finding} So {job.name} is built afresh.")
         return self._attempt(job, recipe, stored.key, inputs, afresh=True)
