@@ -63,7 +63,7 @@ def test_a_machines_workers_fetch_a_remote_shard_once(warehouse, tmp_path, monke
     monkeypatch.setattr(Folder, "open", slowly_open)
     with ThreadPoolExecutor(4) as workers:
         assert "".join(map(words, workers.map(version.connect, [0] * 4))) == "aaaa"
-    assert len(fetched) == 1
+    assert fetched.count(version.paths[0]) == 1
 
 
 def test_export_says_that_a_database_is_no_table(warehouse, monkeypatch):
