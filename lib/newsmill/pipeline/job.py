@@ -158,6 +158,7 @@ class Job:
     trains: bool
     per_article: bool
     optional: bool
+    sees_later_rows: bool
     when: Callable[[Settings], bool]
 
     @property
@@ -197,6 +198,7 @@ def job(
     trains: bool = False,
     per_article: bool = False,
     optional: bool = False,
+    sees_later_rows: bool = False,
     when: Callable[[Settings], bool] = lambda settings: True,
 ) -> Callable[[Callable[..., Any]], Job]:
     """Declare a job.
@@ -205,7 +207,8 @@ def job(
     `fit_until` is where the holdout starts, or `until` if there is none. `trains` marks a job that
     fits a model, which a refresh keeps. A job for which `when` is false is left out of the run.
     `optional` marks analysis that the lists can do without: if it fails, it is switched off and
-    reported, and the run goes on.
+    reported, and the run goes on. A job that `sees_later_rows` gets its tables uncut, and applies
+    the cutoff itself.
     """
 
     def declare(function: Callable[..., Any]) -> Job:
@@ -221,7 +224,16 @@ def job(
             else:
                 raise TypeError(f"{function.__name__}: {name} is no table, model or settings")
         return Job(
-            function, writes, tuple(reads), sections, clock, trains, per_article, optional, when
+            function,
+            writes,
+            tuple(reads),
+            sections,
+            clock,
+            trains,
+            per_article,
+            optional,
+            sees_later_rows,
+            when,
         )
 
     return declare

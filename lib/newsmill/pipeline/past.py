@@ -143,8 +143,8 @@ class Past:
             )
             for paths, differs in [
                 (then & now, (time >= first) & (time < last)),
-                (then - now, time.is_null() | (time < gain.since)),
-                (now - then, time.is_null() | (time < gain.until)),
+                # Whatever their times, since a job may see later rows.
+                (then ^ now, None),
             ]
         ]
         return pa.concat_tables(parts)["article_id"]

@@ -87,8 +87,8 @@ class Work:
             return self._warehouse.read_database(version)
         if read.form is not DataFrame:
             return self._warehouse.read_model(version)
-        context = self._context
-        frame = read_version(context.spark, self._warehouse, version, context.declared_cutoff)
+        cutoff = None if self._job.sees_later_rows else self._context.declared_cutoff
+        frame = read_version(self._context.spark, self._warehouse, version, cutoff)
         if only is None or "article_id" not in frame.columns:
             return frame
         return frame.join(only, "article_id", "left_semi")

@@ -109,6 +109,10 @@ class Run(BaseModel):
     settings: Values
     name: str = ""
     """The name of its summary."""
+    kept_from: int = 0
+    """The release that was current when it began, from which it kept the lasting settings."""
+    has_own_until: bool = False
+    """Whether it could train, and chose its `until` itself. A repeat with no new input keeps it."""
     recorded_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
 
