@@ -1,7 +1,6 @@
 """`newsmill doctor`: what this machine has, and how to get what it lacks."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -19,7 +18,7 @@ from newsmill.cli.options import settings_of
 from newsmill.cli.words import gigabytes, warehouse_of
 from newsmill.errors import NewsmillError
 from newsmill.neural.horovod_extra import install_line
-from newsmill.pipeline import session
+from newsmill.pipeline import java, session
 from newsmill.settings import Settings
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.store import Warehouse
@@ -33,7 +32,7 @@ def doctor(arguments: Namespace) -> None:
     checks = {
         "Machine": _machine,
         "Warehouse": lambda: _warehouse(warehouse_of(arguments)),
-        "Java": _java,
+        "Java": java.check_installed,
         "Spark": lambda: _spark(settings, Folder.at(warehouse_of(arguments))),
         "LightGBM": _lightgbm,
         "TensorFlow": _tensorflow,
@@ -80,17 +79,6 @@ def _remote_warehouse(folder: Folder) -> str:
             "overwrite another's release. Upgrade the store, or give -w another."
         )
     return f"{folder.address} can be read and written"
-
-
-def _java() -> str:
-    java = session.find_java()
-    said = subprocess.run([java, "-version"], capture_output=True, text=True).stderr if java else ""
-    found = re.search(r'version "(?:1\.)?(\d+)', said)
-    if not found:
-        raise NewsmillError(f"not found. {session.JAVA_CURE}")
-    if found[1] not in ("8", "11", "17"):
-        raise NewsmillError(f"Spark 3.5 doesn't support Java {found[1]}. {session.JAVA_CURE}")
-    return f"{found[1]} at {java}"
 
 
 def _spark(settings: Settings, warehouse: Folder) -> str:

@@ -1,7 +1,6 @@
 """The Spark session: ours on this machine, or the one that spark-submit or a notebook made."""
 
 import os
-import shutil
 import sys
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,11 +13,10 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from newsmill.errors import NewsmillError
-from newsmill.pipeline import reach
+from newsmill.pipeline import java, reach
+from newsmill.pipeline.java import find_java as find_java
 from newsmill.settings import Section
 from newsmill.warehouse.folder import Folder
-
-JAVA_CURE = "Install Java 17 (apt-get install openjdk-17-jre-headless, or brew install openjdk@17)."
 
 # Results depend on these, so they hold in any session.
 REQUIRED = {
@@ -27,6 +25,8 @@ REQUIRED = {
     "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
 }
+# The driver's memory limits what it collects. Spark's own limit is 1 GB, whatever the memory.
+DEFAULTS = {"spark.driver.maxResultSize": "0"}
 LOOPBACK_ONLY = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
@@ -59,11 +59,6 @@ class SparkSettings(Section):
         return flat
 
 
-def find_java() -> str | None:
-    home = os.environ.get("JAVA_HOME")
-    return shutil.which("java", path=f"{home}/bin" if home else None)
-
-
 def machine_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
@@ -85,11 +80,14 @@ def start(settings: SparkSettings, log: Path, warehouse: Folder | None = None) -
 
     A JVM that we launch writes to `log`.
     """
-    if SparkContext._active_spark_context is None:
-        if "PYSPARK_GATEWAY_PORT" in os.environ:
-            _start_submitted(settings)
-        else:
-            _start_local(settings, log, warehouse)
+    if SparkContext._active_spark_context is not None:
+        java.check_running()
+    elif "PYSPARK_GATEWAY_PORT" in os.environ:
+        java.check_running()
+        _start_submitted(settings)
+    else:
+        java.check_installed()
+        _start_local(settings, log, warehouse)
     spark = SparkSession(SparkContext.getOrCreate()).newSession()
     for key, value in {**settings.conf, **REQUIRED}.items():
         if spark.conf.isModifiable(key):
@@ -103,16 +101,15 @@ def start(settings: SparkSettings, log: Path, warehouse: Folder | None = None) -
 def _start_submitted(settings: SparkSettings) -> None:
     SparkContext._ensure_initialized()
     conf = SparkConf().setAll(list(settings.conf.items()))
-    conf.setIfMissing("spark.log.level", "WARN")
+    defaults = {**DEFAULTS, "spark.log.level": "WARN"}
     if str(conf.get("spark.master", "local")).startswith("local"):
-        for key, value in _local_properties(machine_cores()).items():
-            conf.setIfMissing(key, value)
+        defaults |= _local_properties(machine_cores())
+    for key, value in defaults.items():
+        conf.setIfMissing(key, value)
     SparkContext(conf=conf)
 
 
 def _start_local(settings: SparkSettings, log: Path, warehouse: Folder | None) -> None:
-    if find_java() is None:
-        raise NewsmillError(f"Spark needs Java, and none was found. {JAVA_CURE}")
     cores = settings.cores or machine_cores()
     memory_gb = settings.memory_gb or min(max(machine_memory() // 4 // 2**30, 1), 16)
     properties = {
@@ -122,6 +119,7 @@ def _start_local(settings: SparkSettings, log: Path, warehouse: Folder | None) -
         # The throughput collector leaves more of a few cores to the work than G1 does.
         "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC",
         "spark.python.daemon.module": "newsmill.pipeline.daemon",
+        **DEFAULTS,
         **_local_properties(cores),
         **settings.conf,
     }
@@ -152,5 +150,4 @@ def _local_properties(cores: int) -> dict[str, str]:
         **LOOPBACK_ONLY,
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": str(4 * cores),
-        "spark.driver.maxResultSize": "0",
     }

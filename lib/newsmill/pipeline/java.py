@@ -1,0 +1,55 @@
+"""The Java that Spark runs on."""
+
+import os
+import re
+import shutil
+import subprocess
+
+from pyspark import SparkContext
+
+from newsmill.errors import NewsmillError
+
+SUPPORTED = ("8", "11", "17")
+CURE = (
+    "Install Java 17 (apt-get install openjdk-17-jre-headless, or brew install openjdk@17), "
+    "and set JAVA_HOME to its folder."
+)
+
+
+def find_java() -> str | None:
+    """Give the program that Spark's scripts would start."""
+    home = os.environ.get("JAVA_HOME")
+    return shutil.which("java", path=f"{home}/bin" if home else None)
+
+
+def check_installed() -> str:
+    """Describe the Java that Spark would start. Raise if there is none, or Spark can't use it."""
+    java = find_java()
+    if java is None:
+        home = os.environ.get("JAVA_HOME")
+        place = f"in JAVA_HOME, {home}" if home else "on the PATH"
+        raise NewsmillError(f"Spark needs Java, and none was found {place}. {CURE}")
+    said = subprocess.run([java, "-version"], capture_output=True, errors="replace").stderr
+    found = re.search(r'version "([^"]+)"', said)
+    if not found:
+        cause = said.strip().partition("\n")[0].rstrip(".") or "it prints no version"
+        raise NewsmillError(f"Spark needs Java, and {java} doesn't run: {cause}. {CURE}")
+    return _supported(found[1], java)
+
+
+def check_running() -> None:
+    """Raise if spark-submit or a notebook has started Spark on a Java that it can't use."""
+    SparkContext._ensure_initialized()
+    assert SparkContext._jvm
+    system = SparkContext._jvm.java.lang.System
+    _supported(system.getProperty("java.version"), system.getProperty("java.home"))
+
+
+def _supported(version: str, place: str) -> str:
+    # Java 8 calls itself 1.8.
+    major = re.split(r"\D", version.removeprefix("1."))[0]
+    if major not in SUPPORTED:
+        raise NewsmillError(
+            f"Spark 3.5 doesn't support Java {major or version}, at {place}. {CURE}"
+        )
+    return f"{major} at {place}"

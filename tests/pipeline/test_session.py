@@ -1,0 +1,116 @@
+"""Which Java a session accepts, and what it is given on a cluster. No test here starts Spark."""
+
+import os
+import subprocess
+import sys
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+from pyspark import SparkConf, SparkContext
+
+from newsmill.errors import NewsmillError
+from newsmill.pipeline import java, session
+
+REFUSAL = "Spark 3.5 doesn't support Java 21, at {}/bin/java. Install Java 17"
+NEWSMILL = [sys.executable, "-m", "newsmill"]
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Make JAVA_HOME a folder whose java says this, and leaves the file `asked`."""
+
+    def write(said):
+        program = tmp_path / "jdk/bin/java"
+        program.parent.mkdir(parents=True)
+        program.write_text(f"#!/bin/sh\n: >'{tmp_path}/asked'\necho '{said}' >&2\n")
+        program.chmod(0o755)
+        monkeypatch.setenv("JAVA_HOME", str(tmp_path / "jdk"))
+        return tmp_path / "jdk"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("said", "major"),
+    [
+        ('java version "1.8.0_392"', 8),
+        ('Picked up JAVA_TOOL_OPTIONS: -Xss4m\nopenjdk version "11.0.2" 2019-01-15', 11),
+        ('openjdk version "17" 2021-09-14', 17),
+    ],
+)
+def test_a_supported_java_is_described(install, said, major):
+    home = install(said)
+    assert java.check_installed() == f"{major} at {home}/bin/java"
+
+
+@pytest.mark.parametrize(
+    ("said", "message"),
+    [
+        ('openjdk version "25-ea"', "doesn't support Java 25, at"),
+        ('java version "1.7.0_80"', "doesn't support Java 7, at"),
+        ("Unable to locate a Java Runtime.", "doesn't run: Unable to locate a Java Runtime. Inst"),
+    ],
+)
+def test_any_other_java_is_named(install, said, message):
+    install(said)
+    with pytest.raises(NewsmillError, match=message):
+        java.check_installed()
+
+
+def test_an_empty_java_home_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
+    with pytest.raises(NewsmillError, match=f"none was found in JAVA_HOME, {tmp_path}"):
+        java.check_installed()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        [*NEWSMILL, "run", "--clicks=clicks.csv"],
+        [*NEWSMILL, "demo"],
+        [sys.executable, "-c", "import newsmill; newsmill.run('w', clicks='clicks.csv')"],
+    ],
+    ids=["run", "demo", "python"],
+)
+def test_whatever_needs_spark_names_an_unsupported_java(install, tmp_path, command):
+    home = install('openjdk version "21.0.4" 2024-07-16')
+    (tmp_path / "clicks.csv").write_text("user_id,article_id,clicked_at\nu,a,2025-03-10T10:00Z\n")
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert REFUSAL.format(home) in done.stderr
+
+
+def test_what_needs_no_spark_never_asks_for_java(install, tmp_path, released):
+    install('openjdk version "21.0.4" 2024-07-16')
+    subprocess.run([*NEWSMILL, "status", "-w", released.root.address], check=True)
+    assert not (tmp_path / "asked").exists()
+
+
+@pytest.mark.parametrize("context", [None, "a notebook's"])
+def test_a_java_that_others_started_is_checked_too(monkeypatch, context):
+    system = SimpleNamespace(getProperty={"java.version": "21.0.4", "java.home": "/jdk"}.get)
+    jvm = SimpleNamespace(java=SimpleNamespace(lang=SimpleNamespace(System=system)))
+    monkeypatch.setenv("PYSPARK_GATEWAY_PORT", "unused")
+    monkeypatch.setattr(SparkContext, "_ensure_initialized", lambda: None)
+    monkeypatch.setattr(SparkContext, "_jvm", jvm)
+    monkeypatch.setattr(SparkContext, "_active_spark_context", context)
+    with pytest.raises(NewsmillError, match="doesn't support Java 21, at /jdk"):
+        session.start(session.SparkSettings(), os.devnull)
+
+
+@pytest.mark.parametrize(("given", "limit"), [({}, "0"), ({"maxResultSize": "4g"}, "4g")])
+def test_a_driver_on_a_cluster_collects_without_a_limit_unless_given_one(monkeypatch, given, limit):
+    class Context:
+        _ensure_initialized = staticmethod(lambda: None)
+
+        def __init__(self, conf):
+            started.append(conf)
+
+    started = []
+    monkeypatch.setattr(session, "SparkContext", Context)
+    monkeypatch.setattr(session, "SparkConf", partial(SparkConf, loadDefaults=False))
+    conf = {"spark.master": "yarn", "spark.driver": given}
+    session._start_submitted(session.SparkSettings(conf=conf))
+    assert started[0].get("spark.driver.maxResultSize") == limit
+    assert not started[0].contains("spark.driver.host")
