@@ -53,6 +53,16 @@ class NetworkSettings(Section):
 
 
 @dataclass(frozen=True)
+class GpuDemand:
+    """What Spark has said about a worker's GPU."""
+
+    is_required: bool
+    """The application asked for GPUs, so the worker must not train on the CPU."""
+    is_assigned: bool
+    """Spark chose this worker's GPU, and the others are hidden from it."""
+
+
+@dataclass(frozen=True)
 class Plan:
     network: str
     """The Keras model, as `module:class`. Only workers import it."""

@@ -19,9 +19,10 @@ from pathlib import Path
 import psutil
 from pyspark import BarrierTaskContext, SparkContext, SparkFiles, TaskContext
 
-from newsmill.errors import InputError
+from newsmill.errors import InputError, NewsmillError
+from newsmill.neural import gpus
 from newsmill.neural.horovod_extra import require_horovod
-from newsmill.neural.plan import FAILURE, Plan, TrainingSettings
+from newsmill.neural.plan import FAILURE, GpuDemand, Plan, TrainingSettings
 
 EXECUTOR_WAIT_SECONDS = 120
 
@@ -41,12 +42,21 @@ def check_workers(spark: SparkContext, workers: int) -> None:
         )
     profile = scala.resourceProfileManager().defaultResourceProfile()
     deadline = time.monotonic() + (0 if scala.isLocal() else EXECUTOR_WAIT_SECONDS)
-    while (slots := scala.maxNumConcurrentTasks(profile)) < workers:
-        if time.monotonic() >= deadline:
-            raise InputError(
-                f"{given}, but Spark can run only {slots} at once. "
+
+    def shortage() -> str | None:
+        if (slots := scala.maxNumConcurrentTasks(profile)) < workers:
+            return (
+                f"Spark can run only {slots} at once. "
                 "Lower it, or give Spark more cores (spark.cores) or executors."
             )
+        # Where tasks share GPUs, one executor has slots for several workers.
+        if gpus.per_executor(spark) and (count := gpus.registered(spark)) < workers:
+            return f"the executors' GPUs number only {count}. Lower it, or add executors with GPUs."
+        return None
+
+    while lack := shortage():
+        if time.monotonic() >= deadline:
+            raise InputError(f"{given}, but {lack}")
         time.sleep(1)
 
 
@@ -56,8 +66,9 @@ def run_workers(spark: SparkContext, plan: Plan, training: TrainingSettings) -> 
     executor_cores = int(spark.getConf().get("spark.executor.cores", "1"))
     cores = spark.defaultParallelism if is_local else executor_cores
     ranks = spark.parallelize(range(training.workers), training.workers)
+    needs_gpu = gpus.per_executor(spark) > 0
     if training.workers == 1:
-        ranks.foreach(lambda _: _work(plan, 0, _placement(["localhost"], 0, cores)))
+        ranks.foreach(lambda _: _work(plan, 0, _placement(["localhost"], 0, cores), needs_gpu))
         return
     with rendezvous(spark) as (host, port):
 
@@ -73,7 +84,7 @@ def run_workers(spark: SparkContext, plan: Plan, training: TrainingSettings) -> 
                 # Later than the driver's watchdog, whose message is the clearer one.
                 "HOROVOD_GLOO_TIMEOUT_SECONDS": round(60 * training.stall_minutes) + 30,
             }
-            _work(plan, rank, _placement(executors, rank, cores) | gloo)
+            _work(plan, rank, _placement(executors, rank, cores) | gloo, needs_gpu)
             return []
 
         ranks.barrier().mapPartitions(join).collect()
@@ -122,7 +133,16 @@ def _interface_towards(host: str, port: int) -> str:
     return next(name for name, found in interfaces if own in [entry.address for entry in found])
 
 
-def _work(plan: Plan, rank: int, variables: dict[str, object]) -> None:
+def _own_gpu() -> str | None:
+    """Give the GPU that Spark assigned to this task. Raise if another worker has it too."""
+    task = TaskContext.get()
+    gpu = gpus.assigned(task)
+    if gpu and isinstance(task, BarrierTaskContext):
+        gpus.check_distinct(task.allGather(gpu))
+    return gpu
+
+
+def _work(plan: Plan, rank: int, variables: dict[str, object], needs_gpu: bool) -> None:
     """Run one worker's process to its end. All that it prints goes to the executor's log."""
     environment = {
         "TF_ENABLE_ONEDNN_OPTS": "1",
@@ -130,9 +150,15 @@ def _work(plan: Plan, rank: int, variables: dict[str, object]) -> None:
         **{name: str(value) for name, value in variables.items()},
         "PYTHONPATH": os.pathsep.join(sys.path),
     }
-    task = TaskContext.get()
-    if task and "gpu" in task.resources():
-        environment["CUDA_VISIBLE_DEVICES"] = task.resources()["gpu"].addresses[0]
+    try:
+        gpu = _own_gpu()
+    except NewsmillError as error:
+        # The driver sees this, and cancels any tasks that wait for this one.
+        plan.folder.create(FAILURE, f"worker {rank}: {error}".encode())
+        return
+    if gpu:
+        environment["CUDA_VISIBLE_DEVICES"] = gpu
+    demand = GpuDemand(is_required=needs_gpu or bool(gpu), is_assigned=bool(gpu))
     command = [sys.executable, "-m", "newsmill.neural.worker"]
     # Spark clears its own folder, even after a task is killed. Under YARN its path is relative.
     with tempfile.TemporaryDirectory(dir=SparkFiles.getRootDirectory()) as scratch:
@@ -140,7 +166,7 @@ def _work(plan: Plan, rank: int, variables: dict[str, object]) -> None:
         with open(sink, "wb") as line:
             process = subprocess.Popen(command, stdin=source, stdout=sys.stderr, env=environment)
             os.close(source)
-            pickle.dump((plan, rank, Path(scratch).resolve()), line)
+            pickle.dump((plan, rank, Path(scratch).resolve(), demand), line)
             line.flush()
             status = process.wait()
     if status:

@@ -8,6 +8,7 @@ import ctypes
 import os
 import pickle
 import signal
+import socket
 import sys
 import threading
 import time
@@ -15,7 +16,7 @@ import traceback
 from pathlib import Path
 
 from newsmill.errors import NewsmillError
-from newsmill.neural.plan import FAILURE, Plan
+from newsmill.neural.plan import FAILURE, GpuDemand, Plan
 from newsmill.neural.roll_call import answer_when_called
 
 # When one worker dies, Horovod fails in all the others. They hold back, so that the cause is first.
@@ -24,7 +25,7 @@ PR_SET_PDEATHSIG = 1
 
 
 def main() -> None:
-    plan, rank, scratch = pickle.load(sys.stdin.buffer)
+    plan, rank, scratch, demand = pickle.load(sys.stdin.buffer)
     workers = int(os.environ["HOROVOD_SIZE"])
     threading.Thread(target=_end_with_task, daemon=True).start()
     if sys.platform == "linux":
@@ -32,7 +33,7 @@ def main() -> None:
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     threading.Thread(target=answer_when_called, args=(plan, rank, workers), daemon=True).start()
     try:
-        _train(plan, workers, scratch)
+        _train(plan, workers, scratch, demand)
     except Exception as error:
         traceback.print_exc()
         if "Horovod" in str(error):
@@ -49,15 +50,38 @@ def _end_with_task() -> None:
     os._exit(1)
 
 
-def _train(plan: Plan, workers: int, scratch: Path) -> None:
+def choose_gpu(visible: int, demand: GpuDemand, local_rank: int, local_size: int) -> int | None:
+    """Give this worker's place among the GPUs that TensorFlow sees, or None for the CPU."""
+    host = socket.gethostname()
+    if not visible and demand.is_required:
+        raise NewsmillError(
+            f"Spark was asked for GPUs, but TensorFlow sees none on {host}. It needs NVIDIA's "
+            "driver, and CUDA's libraries, which emr/gpu-environment.sh packs"
+        )
+    if not visible:
+        return None
+    if demand.is_assigned:
+        return 0
+    if visible < local_size:
+        raise NewsmillError(
+            f"{local_size} workers on {host} each need a GPU, but TensorFlow sees {visible}. Lower "
+            "training.workers, set spark.task.resource.gpu.amount=1 on a cluster, or hide the "
+            "GPUs with CUDA_VISIBLE_DEVICES=-1"
+        )
+    return local_rank
+
+
+def _train(plan: Plan, workers: int, scratch: Path, demand: GpuDemand) -> None:
     import tensorflow as tf
 
     from newsmill.neural.loop import Team, fit
 
-    if gpus := tf.config.list_physical_devices("GPU"):
-        gpu = gpus[int(os.environ["HOROVOD_LOCAL_RANK"]) % len(gpus)]
-        tf.config.set_visible_devices(gpu, "GPU")
-        tf.config.experimental.set_memory_growth(gpu, True)
+    gpus = tf.config.list_physical_devices("GPU")
+    local_rank, local_size = (int(os.environ[f"HOROVOD_LOCAL_{name}"]) for name in ("RANK", "SIZE"))
+    chosen = choose_gpu(len(gpus), demand, local_rank, local_size)
+    if chosen is not None:
+        tf.config.set_visible_devices(gpus[chosen], "GPU")
+        tf.config.experimental.set_memory_growth(gpus[chosen], True)
     fit(plan, Team(workers), scratch)
 
 
