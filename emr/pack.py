@@ -15,11 +15,17 @@ PROJECT = Path(__file__).resolve().parents[1]
 EXTRAS = "documents,s3,sentences,valkey"
 # This interpreter finds its libraries relative to itself, so it runs wherever it is unpacked.
 # LightGBM needs OpenMP, and Horovod a C++ library no older than the compiler that built it.
-FROM_CONDA = ["python=3.11", "libgomp", "libstdcxx"]
+FROM_CONDA = ["python=3.11", "ca-certificates", "libgomp", "libstdcxx"]
 PACKAGES = "lib/python3.11/site-packages"
 # The cluster has its own Spark, and the rest serves only to compile.
 UNUSED = [f"{PACKAGES}/pyspark/jars", f"{PACKAGES}/tensorflow/include", "include", "share/man"]
 COMMAND = '#!/bin/sh\nexec "$(dirname "$(readlink -f "$0")")/python" -m newsmill "$@"\n'
+
+# OpenSSL looks for the authorities' certificates in the folder that it was installed in.
+TRUST = (
+    "import os, sys; "
+    'os.environ.setdefault("SSL_CERT_FILE", os.path.join(sys.prefix, "ssl/cacert.pem"))\n'
+)
 
 
 def main() -> None:
@@ -33,6 +39,7 @@ def main() -> None:
         prefix = Path(scratch, "environment")
         install_interpreter(prefix)
         install_packages(prefix, Path(scratch), arguments.more)
+        trust_own_certificates(prefix)
         trim(prefix)
         write_archive(prefix, arguments.archive)
     print(f"{arguments.archive}: {arguments.archive.stat().st_size / 1e6:,.0f} MB")
@@ -75,6 +82,11 @@ def copy_package(package: Distribution, prefix: Path) -> None:
         if ".." not in file.parts:
             (prefix / PACKAGES / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(file.locate(), prefix / PACKAGES / file)
+
+
+def trust_own_certificates(prefix: Path) -> None:
+    """Python runs the imports of a .pth file whenever it starts."""
+    (prefix / PACKAGES / "newsmill-certificates.pth").write_text(TRUST)
 
 
 def trim(prefix: Path) -> None:

@@ -19,6 +19,7 @@ hvd.init()
 lightgbm.train({"verbose": -1}, lightgbm.Dataset(numpy.eye(50), numpy.arange(50)), 1)
 zoneinfo.ZoneInfo("Europe/Berlin")
 print(json.dumps({
+    "authorities": ssl.create_default_context().cert_store_stats()["x509_ca"],
     "sum": hvd.allreduce(numpy.float32([1, 2])).numpy().tolist(),
     "modules": [m.__file__ for m in list(sys.modules.values()) if "__file__" in vars(m)],
     "libraries": [line.split()[-1] for line in open("/proc/self/maps") if ".so" in line],
@@ -62,6 +63,7 @@ def test_it_takes_nothing_from_the_machine_but_the_c_library(unpacked):
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout.splitlines()[-1])
     assert found["sum"] == [1, 2]
+    assert found["authorities"] > 50
     assert any("libgomp" in path for path in found["libraries"])
     files = {path for path in found["modules"] + found["libraries"] if path and path[0] == "/"}
     foreign = {path.rpartition("/")[2] for path in files if not path.startswith(f"{unpacked}/")}

@@ -8,6 +8,9 @@ from typing import get_args
 
 from newsmill_tasks.config import Config, Resource
 
+PASSWORD_VARIABLE = "NEWSMILL_VALKEY_PASSWORD"
+PASSWORD_FILE_VARIABLE = f"{PASSWORD_VARIABLE}_FILE"
+
 
 @dataclass(frozen=True)
 class Step:

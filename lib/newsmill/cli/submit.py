@@ -15,6 +15,7 @@ from newsmill.cli.options import inputs_of, settings_of
 from newsmill.cli.terminal import Terminal
 from newsmill.cli.watching import watched
 from newsmill.cli.words import moment, warehouse_of
+from newsmill.delivery.settings import PASSWORD_VARIABLE
 from newsmill.errors import InputError
 from newsmill.mill import Mill
 from newsmill.pipeline import session
@@ -22,6 +23,8 @@ from newsmill.settings import differences
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.records import Run
 from newsmill.warehouse.store import Warehouse
+
+PASSWORD_FILE_VARIABLE = f"{PASSWORD_VARIABLE}_FILE"
 
 
 def job(name: str) -> None:
@@ -77,7 +80,7 @@ def command(name: str) -> None:
     """Do what the `newsmill` command of that name does."""
     words = [name, *sys.argv[1:]]
     arguments = parse(words)
-    perform(lambda: _report_to_yarn(arguments), arguments)
+    perform(lambda: _prepare(arguments), arguments)
     main(words)
 
 
@@ -103,8 +106,28 @@ def _parse(description: str, add_own: Callable[[ArgumentParser], object]) -> Nam
     add_shared(parser)
     add_own(parser)
     arguments = parser.parse_args()
-    perform(lambda: _report_to_yarn(arguments), arguments)
+    perform(lambda: _prepare(arguments), arguments)
     return arguments
+
+
+def _prepare(arguments: Namespace) -> None:
+    _report_to_yarn(arguments)
+    _load_password()
+
+
+def _load_password() -> None:
+    """YARN logs a container's variables, so on a cluster the Valkey password comes in a file."""
+    if path := os.environ.get(PASSWORD_FILE_VARIABLE):
+        try:
+            password = Path(path).read_bytes().rstrip(b"\r\n")
+        except OSError as error:
+            raise InputError(
+                f"{PASSWORD_FILE_VARIABLE} names {path}: {error.strerror}. "
+                "Give a file that the driver can read, such as one sent with --files."
+            ) from None
+        if not password or b"\0" in password:
+            raise InputError(f"{path} holds no password. Write it there, as UTF-8 text.")
+        os.environ[PASSWORD_VARIABLE] = os.fsdecode(password)
 
 
 def _report_to_yarn(arguments: Namespace) -> None:

@@ -4,6 +4,7 @@ The files are laid out as sentence-transformers saves them.
 """
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -162,6 +163,9 @@ class ModelFiles:
 
 def _download(settings: SentenceSettings) -> Path:
     require_extra("huggingface_hub")
+    if "CONTAINER_ID" in os.environ:
+        # YARN sets HOME to /home/, which a job can't write. The client reads this on import.
+        os.environ.setdefault("XDG_CACHE_HOME", str(Path.cwd() / ".cache"))
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import disable_progress_bars
 
