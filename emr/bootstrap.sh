@@ -1,11 +1,13 @@
 #!/usr/bin/env bash
-# EMR runs this on every node, before Hadoop starts: bootstrap.sh DEPLOYMENT FOLDER [gpu]
-# It installs what was packed beforehand, so a node needs no compiler and no network but S3.
+# EMR runs this on every node, before Hadoop starts:
+#   bootstrap.sh DEPLOYMENT FOLDER [gpu] [secret NAME REGION]
+# It installs what was packed beforehand, so a node needs no compiler and no network but AWS.
 set -euo pipefail
 umask 022
 
 deployment=$1
 home=$2
+shift 2
 archive=newsmill-environment.tar.gz
 python=$home/environment/bin/python
 
@@ -20,18 +22,30 @@ fail() {
 }
 
 gpu=false
-if [[ ${3:-} == gpu ]] && has_gpu; then
-  gpu=true
-  archive=newsmill-environment-gpu.tar.gz
+if [[ ${1:-} == gpu ]]; then
+  shift
+  if has_gpu; then
+    gpu=true
+    archive=newsmill-environment-gpu.tar.gz
+  fi
 fi
 
 sudo install -d -m 755 -o "$(id -u)" "$home"
 mkdir -p "$home/environment"
 aws s3 cp --only-show-errors --recursive "$deployment/jobs/" "$home/jobs/"
 aws s3 cp --only-show-errors "$deployment/emr.toml" "$home/emr.toml"
+aws s3 cp --only-show-errors "$deployment/submit.sh" "$home/submit.sh" ||
+  fail "$deployment/ has no submit.sh. Upload emr/submit.sh there."
 aws s3 cp --only-show-errors "$deployment/$archive" - | tar -xzf - -C "$home/environment" ||
   fail "could not unpack $deployment/$archive. Upload it as docs/emr.md shows."
 [[ -f $home/jobs/ingest.py ]] || fail "$deployment/jobs/ has no ingest.py. Upload jobs/ there."
+
+if [[ ${1:-} == secret ]]; then
+  # YARN's user must read the file. Any user of a node could fetch the secret by the node's role.
+  aws secretsmanager get-secret-value --secret-id "$2" --region "$3" \
+    --query SecretString --output text >"$home/valkey-password" ||
+    fail "could not read the secret $2 in $3. Create it as docs/emr.md shows."
+fi
 
 if $gpu; then
   # YARN hands out GPUs through the first version of cgroups, which EMR 7 does not mount.

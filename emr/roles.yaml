@@ -59,6 +59,13 @@ Resources:
               - Effect: Allow
                 Action: [s3:PutObject, s3:AbortMultipartUpload]
                 Resource: !Sub arn:${AWS::Partition}:s3:::${Bucket}/logs/*
+        - PolicyName: valkey-password
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [secretsmanager:GetSecretValue]
+                Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:newsmill/*
 
   NodeProfile:
     Type: AWS::IAM::InstanceProfile
@@ -111,6 +118,14 @@ Resources:
             Condition:
               StringEquals:
                 aws:RequestTag/application: newsmill
+          # A RunJobFlow with tags needs this too. The condition is that of AWS's own example. One
+          # on the request's tags would let Airflow tag any cluster, and then steer it.
+          - Effect: Allow
+            Action: [elasticmapreduce:AddTags]
+            Resource: !Sub arn:${AWS::Partition}:elasticmapreduce:${AWS::Region}:${AWS::AccountId}:cluster/*
+            Condition:
+              StringEquals:
+                elasticmapreduce:ResourceTag/application: newsmill
           - Effect: Allow
             Action:
               - elasticmapreduce:AddJobFlowSteps

@@ -12,6 +12,10 @@ import pytest
 BOOTSTRAP = Path(__file__).parents[2] / "emr/bootstrap.sh"
 ARCHIVE = "newsmill-environment.tar.gz"
 AWS = """
+if [[ $1 == secretsmanager ]]; then
+  [[ "$4 $6" == "newsmill/valkey eu-west-1" ]] && echo s3cret
+  exit
+fi
 from=${@: -2:1} to=${@: -1}
 if [[ $to == - ]]; then cat "$from"; else cp -r "$from" "$to"; fi
 """
@@ -33,6 +37,7 @@ def pack(deployment, python):
 def deployment(tmp_path):
     folder = tmp_path / "the desk's files"
     script(folder / "jobs/ingest.py", "")
+    script(folder / "submit.sh", "")
     (folder / "emr.toml").write_text("[training]")
     return folder
 
@@ -43,7 +48,9 @@ def bootstrap(tmp_path, deployment):
     script(tmp_path / "bin/sudo", 'exec "$@"')
     variables = os.environ | {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}"}
     command = [BOOTSTRAP, deployment, tmp_path / "node"]
-    return lambda: subprocess.run(command, env=variables, capture_output=True, text=True)
+    return lambda *more: subprocess.run(
+        [*command, *more], env=variables, capture_output=True, text=True
+    )
 
 
 def test_a_node_gets_the_interpreter_the_scripts_and_the_settings(tmp_path, deployment, bootstrap):
@@ -52,7 +59,21 @@ def test_a_node_gets_the_interpreter_the_scripts_and_the_settings(tmp_path, depl
     assert done.returncode == 0, done.stderr
     node = tmp_path / "node"
     files = {str(path.relative_to(node)) for path in node.rglob("*") if path.is_file()}
-    assert files == {"emr.toml", "environment/bin/python", "jobs/ingest.py"}
+    assert files == {"emr.toml", "environment/bin/python", "jobs/ingest.py", "submit.sh"}
+
+
+def test_a_node_fetches_the_valkey_password_without_printing_it(tmp_path, deployment, bootstrap):
+    pack(deployment, "true")
+    done = bootstrap("secret", "newsmill/valkey", "eu-west-1")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert (tmp_path / "node/valkey-password").read_text() == "s3cret\n"
+
+
+def test_a_missing_secret_stops_the_cluster_by_name(deployment, bootstrap):
+    pack(deployment, "true")
+    done = bootstrap("secret", "newsmill/other", "eu-west-1")
+    assert done.returncode == 1
+    assert "could not read the secret newsmill/other in eu-west-1" in done.stderr
 
 
 def test_a_missing_archive_stops_the_cluster_by_name(bootstrap):

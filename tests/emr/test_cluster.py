@@ -5,7 +5,6 @@ from pathlib import Path
 
 import botocore.session
 import pytest
-import yaml
 from botocore.validate import validate_parameters
 from newsmill_tasks import cluster
 from newsmill_tasks.config import load
@@ -92,13 +91,27 @@ def test_only_the_networks_ask_for_gpus_and_all_steps_agree_on_the_workers():
     assert "gpu" not in str(commands(0))
 
 
-def test_the_cluster_has_the_roles_and_the_tag_that_the_policies_name():
-    request = cluster.cluster_request(CONFIG.emr, UNTIL)
-    roles = yaml.load((EMR / "roles.yaml").read_text(), yaml.BaseLoader)["Resources"]
-    assert request["ServiceRole"] == roles["ServiceRole"]["Properties"]["RoleName"]
-    assert request["JobFlowRole"] == roles["NodeProfile"]["Properties"]["InstanceProfileName"]
-    tags = {tag["Key"]: tag["Value"] for tag in request["Tags"]}
-    starting, steering, *_ = roles["SchedulerPolicy"]["Properties"]["PolicyDocument"]["Statement"]
-    for statement in (starting, steering):
-        [(key, value)] = statement["Condition"]["StringEquals"].items()
-        assert tags[key.partition("/")[2]] == value
+def test_yarn_keeps_the_driver_off_the_gpu_nodes():
+    configurations = cluster.cluster_request(with_gpus(1), UNTIL)["Configurations"]
+    [site] = [c["Properties"] for c in configurations if c["Classification"] == "yarn-site"]
+    assert site["yarn.node-labels.enabled"] == "true"
+    assert site["yarn.node-labels.am.default-node-label-expression"] == "CORE"
+
+
+def test_every_application_is_submitted_by_the_script_that_ends_it():
+    assert {tuple(words[:2]) for words in commands(0).values()} == {
+        ("bash", "/mnt/newsmill/submit.sh")
+    }
+
+
+def test_the_nodes_fetch_the_secret_and_every_step_is_told_its_file():
+    emr = CONFIG.emr.model_copy(update={"valkey_secret": "newsmill/valkey", "gpu_nodes": 1})
+    [action] = cluster.cluster_request(emr, UNTIL)["BootstrapActions"]
+    arguments = action["ScriptBootstrapAction"]["Args"]
+    assert arguments[2:] == ["gpu", "secret", "newsmill/valkey", "eu-west-1"]
+    variable = "NEWSMILL_VALKEY_PASSWORD_FILE=/mnt/newsmill/valkey-password"
+    for step in nightly_steps():
+        words = cluster.step_request(step, CONFIG, emr, UNTIL)["HadoopJarStep"]["Args"]
+        assert f"spark.yarn.appMasterEnv.{variable}" in words
+    assert variable in cluster.clean_request(CONFIG, emr)["HadoopJarStep"]["Args"]
+    assert "VALKEY" not in str(commands(0))

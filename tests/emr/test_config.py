@@ -29,7 +29,11 @@ def loaded(tmp_path, text):
         ("python =", "# python =", "[yarn] and [refresh] need python"),
         ('"UTC"', '"Mars"', "timezone: invalid timezone"),
         ("gpu_nodes = 0", "retry_minutes = 60", "emr.retry_minutes: Input should be less"),
-        ("[inputs]", "[inputs", "line 9"),
+        ("news/inputs/clicks", "news/{{ ds }}", "so rename s3://example-news/{{ ds }}"),
+        ("hdfs:///newsmill/", "hdfs:///a,b/", "yarn.environment: Spark splits it at a comma"),
+        ("# valkey_connection", "valkey_connection", "Give emr.valkey_secret too"),
+        ('# valkey_secret = "newsmill/', 'valkey_secret = "', "start it with newsmill/"),
+        ("[inputs]", "[inputs", "line 10"),
     ],
 )
 def test_a_mistake_is_named_with_its_file(tmp_path, old, new, message):

@@ -27,6 +27,7 @@ class Outcome:
     """Each task's state and number of attempts."""
     alerts: list[tuple[str, str]]
     """Each email's subject and text."""
+    log: str
 
 
 class Airflow:
@@ -73,11 +74,16 @@ class Airflow:
                 [dag, run],
             ).fetchall()
         assert (done.returncode == 0) == (state == "success")
-        return Outcome(state, {task: (state, tries) for task, state, tries in tasks}, alerts)
+        attempts = {task: (state, tries) for task, state, tries in tasks}
+        return Outcome(state, attempts, alerts, done.stdout)
 
 
 def spark_at(master):
     return {"AIRFLOW_CONN_SPARK_DEFAULT": json.dumps({"conn_type": "spark", "host": master})}
+
+
+def valkey_with(password):
+    return {"AIRFLOW_CONN_VALKEY": json.dumps({"conn_type": "generic", "password": password})}
 
 
 def as_toml(value):

@@ -6,12 +6,13 @@ import shutil
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import newsmill
-from integration.scheduling import NIGHTLY, Airflow, spark_at
+from integration.scheduling import NIGHTLY, Airflow, spark_at, valkey_with
 from integration.servers import ROOT
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.store import Warehouse
@@ -20,6 +21,7 @@ NIGHT = datetime(2025, 3, 10, 2, tzinfo=UTC)
 MINUTE = timedelta(minutes=1)
 ALL_WELL = dict.fromkeys(NIGHTLY, ("success", 1))
 TIMING = {"schedule": "0 2 * * *", "retries": 1, "retry_minutes": 0}
+PASSWORD = "open $esame, 7"
 SETTINGS = """
 plsi = { classes = 2, iterations = 2 }
 lists.length = 7
@@ -110,6 +112,49 @@ def test_yarn_is_sent_the_interpreter_and_the_settings_and_a_refusal_is_retried(
         ("--conf", "spark.ui.enabled=false"),
     }
     assert words[-2:] == ["--conf=conf-0.toml", "--conf=conf-1.toml"]
+
+
+@pytest.mark.parametrize(
+    ("dag", "master", "reading"),
+    [
+        ("newsmill_refresh", "unused", 'printf %s "$NEWSMILL_VALKEY_PASSWORD"'),
+        ("newsmill_yarn", "local[1]", 'cat "$NEWSMILL_VALKEY_PASSWORD_FILE"'),
+        ("newsmill_yarn", "yarn", "cat $(echo \"$@\" | grep -o '/[^ :]*/valkey-password')"),
+    ],
+)
+def test_the_valkey_password_reaches_the_command_and_is_shown_nowhere(
+    airflow, tmp_path, install, dag, master, reading
+):
+    install("spark-submit", f'{reading} >"$0.seen"; printf "%s\\n" "$@" >"$0.words"; exit 1')
+    once = TIMING | {"retries": 0}
+    config = {
+        "warehouse": tmp_path,
+        "inputs": {},
+        "python": tmp_path / "spark-submit",
+        "valkey_connection": "valkey",
+        "yarn": {"jobs": "/jobs", "environment": "/environment.tar.gz", **once},
+        "refresh": once,
+    }
+    outcome = airflow.test(dag, NIGHT, config, **spark_at(master), **valkey_with(PASSWORD))
+    assert (tmp_path / "spark-submit.seen").read_text() == PASSWORD
+    words = (tmp_path / "spark-submit.words").read_text().splitlines()
+    assert PASSWORD not in f"{words}{outcome.log}{outcome.alerts}"
+    assert not any(PASSWORD.encode() in f.read_bytes() for f in airflow.home.glob("airflow.db*"))
+    if master == "yarn":
+        assert "spark.yarn.appMasterEnv.NEWSMILL_VALKEY_PASSWORD_FILE=valkey-password" in words
+        file, name = words[words.index("--files") + 1].removeprefix("file://").split("#")
+        assert (name, Path(file).exists()) == ("valkey-password", False)
+
+
+def test_a_task_that_runs_out_of_time_ends_its_yarn_application(airflow, tmp_path, install):
+    install("spark-submit", "echo Submitted application application_17_0001; exec sleep 600")
+    install("yarn", 'echo "$@" >"$0.words"')
+    timing = TIMING | {"retries": 0, "timeout_minutes": 0.25}
+    yarn = {"jobs": "/jobs", "environment": "/environment.tar.gz", **timing}
+    config = {"warehouse": tmp_path, "inputs": {}, "python": "/unused", "yarn": yarn}
+    outcome = airflow.test("newsmill_yarn", NIGHT, config, **spark_at("yarn"))
+    assert outcome.tasks["ingest"] == ("failed", 1)
+    assert (tmp_path / "yarn.words").read_text() == "application -kill application_17_0001\n"
 
 
 def test_a_backfill_succeeds_and_leaves_the_newer_release(airflow, on_disk):

@@ -20,7 +20,7 @@ from newsmill.warehouse.records import Summary
 
 WHEN = datetime(2025, 3, 10, 2, tzinfo=UTC)
 NAME = "nightly-20250310T020000Z"
-WAREHOUSE = 'the "desk\'s" {{ warehouse }}'
+WAREHOUSE = 'the "desk\'s" {% warehouse %}'
 REGION = "us-east-1"
 ROLES = ROOT / "emr/roles.yaml"
 ONCE = ("success", 1)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from newsmill_tasks.config import Config, Emr
-from newsmill_tasks.steps import Step, run_name
+from newsmill_tasks.steps import PASSWORD_FILE_VARIABLE, Step, run_name
 
 Request = dict[str, Any]
 
@@ -20,17 +20,20 @@ CONF = f"--conf={HOME}/emr.toml"
 def cluster_request(emr: Emr, until: datetime) -> Request:
     """Give the arguments of RunJobFlow."""
     request = _definition("emr-cluster.json")
-    script = {"Path": f"{emr.deployment}/bootstrap.sh", "Args": [emr.deployment, HOME]}
+    arguments = [emr.deployment, HOME]
     request["Name"] += f" {run_name('nightly', until)}"
     request["LogUri"] = f"{emr.logs}/"
     request["Instances"]["Ec2SubnetId"] = emr.subnet
-    request["BootstrapActions"].append({"Name": "newsmill", "ScriptBootstrapAction": script})
     if emr.gpu_nodes:
         gpus = _definition("emr-gpus.json")
         group = gpus["InstanceGroup"] | {"InstanceCount": emr.gpu_nodes}
         request["Instances"]["InstanceGroups"].append(group)
         request["Configurations"] += gpus["Configurations"]
-        script["Args"] = [emr.deployment, HOME, "gpu"]
+        arguments.append("gpu")
+    if emr.valkey_secret:
+        arguments += ["secret", emr.valkey_secret, emr.region]
+    script = {"Path": f"{emr.deployment}/bootstrap.sh", "Args": arguments}
+    request["BootstrapActions"].append({"Name": "newsmill", "ScriptBootstrapAction": script})
     return request
 
 
@@ -40,7 +43,7 @@ def step_request(step: Step, config: Config, emr: Emr, until: datetime) -> Reque
         "spark.pyspark.python": PYTHON,
         # Else YARN would itself retry a run that the gate holds back.
         "spark.yarn.maxAppAttempts": 1,
-        "spark.yarn.appMasterEnv.AWS_DEFAULT_REGION": emr.region,
+        **{f"spark.yarn.appMasterEnv.{name}": value for name, value in _variables(emr).items()},
         "spark.executorEnv.AWS_DEFAULT_REGION": emr.region,
     }
     arguments = [*step.arguments(config, until), CONF]
@@ -51,14 +54,21 @@ def step_request(step: Step, config: Config, emr: Emr, until: datetime) -> Reque
         properties |= _definition("emr-gpus.json")["SparkProperties"]
         properties["spark.executor.instances"] = emr.gpu_nodes
     flags = [word for key, value in properties.items() for word in ("--conf", f"{key}={value}")]
-    submit = ["spark-submit", "--master", "yarn", "--deploy-mode", "cluster", *flags]
+    submit = ["bash", f"{HOME}/submit.sh", "--master", "yarn", "--deploy-mode", "cluster", *flags]
     return _running(step.job, [*submit, f"{HOME}/jobs/{step.job}.py", *arguments])
 
 
 def clean_request(config: Config, emr: Emr) -> Request:
     """It needs no Spark, so it runs on the primary node."""
-    command = [PYTHON, "-m", "newsmill", "clean", f"--warehouse={config.warehouse}", CONF]
-    return _running("clean", ["env", f"AWS_DEFAULT_REGION={emr.region}", *command])
+    command = [PYTHON, f"{HOME}/jobs/clean.py", f"--warehouse={config.warehouse}", CONF]
+    variables = [f"{name}={value}" for name, value in _variables(emr).items()]
+    return _running("clean", ["env", *variables, *command])
+
+
+def _variables(emr: Emr) -> dict[str, str]:
+    """Give the environment of a script of jobs/. Whoever may describe a step sees it."""
+    password = {PASSWORD_FILE_VARIABLE: f"{HOME}/valkey-password"} if emr.valkey_secret else {}
+    return {"AWS_DEFAULT_REGION": emr.region, **password}
 
 
 def _running(name: str, command: list[str]) -> Request:

@@ -5,7 +5,15 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 
 def starting_with(*starts: str) -> AfterValidator:
@@ -43,6 +51,13 @@ class Yarn(Schedule):
     conf: list[Local] = []
     properties: dict[str, str | bool | int | float] = {}
 
+    @field_validator("environment")
+    @classmethod
+    def _one_archive(cls, address: str | None) -> str | None:
+        if address and {",", "#"} & set(address):
+            raise ValueError("Spark splits it at a comma or a #, so rename the file or its folder")
+        return address
+
 
 class Emr(Schedule):
     # The cluster waits for a retry, and ends itself after an idle hour.
@@ -52,6 +67,8 @@ class Emr(Schedule):
     deployment: OnS3
     logs: OnS3
     gpu_nodes: int = Field(0, ge=0)
+    # The nodes' role may read no other secrets.
+    valkey_secret: Annotated[str, starting_with("newsmill/")] | None = None
 
 
 class OneMachine(Schedule):
@@ -67,6 +84,7 @@ class Config(Table):
     python: Local | None = None
     timezone: ZoneInfo = ZoneInfo("UTC")
     alert_emails: list[str] = []
+    valkey_connection: str | None = None
     yarn: Yarn | None = None
     emr: Emr | None = None
     refresh: OneMachine | None = None
@@ -75,10 +93,26 @@ class Config(Table):
     def _fits_its_dags(self) -> Self:
         if (self.yarn or self.refresh) and not self.python:
             raise ValueError("[yarn] and [refresh] need python, the path of newsmill's interpreter")
-        addresses = [self.warehouse, *(path for paths in self.inputs.values() for path in paths)]
-        if self.emr and (lost := [path for path in addresses if not path.startswith("s3://")]):
+        if self.emr is None:
+            return self
+        if lost := [path for path in self.addresses if not path.startswith("s3://")]:
             raise ValueError(f"a transient cluster has no {lost[0]}. Use s3://, or delete [emr]")
+        if fault := self.fault_on_yarn():
+            raise ValueError(fault)
+        if self.valkey_connection and not self.emr.valkey_secret:
+            raise ValueError("EMR's nodes can't read valkey_connection. Give emr.valkey_secret too")
         return self
+
+    @property
+    def addresses(self) -> list[str]:
+        return [self.warehouse, *(path for paths in self.inputs.values() for path in paths)]
+
+    def fault_on_yarn(self) -> str | None:
+        """Say which address would reach a driver on YARN as another one, if any would."""
+        for address in self.addresses:
+            if "{{" in address or "}}" in address:
+                return "YARN rewrites {{ and }} in a job's arguments, so rename " + address
+        return None
 
 
 def load(path: Path) -> Config:

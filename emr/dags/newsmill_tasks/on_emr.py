@@ -4,10 +4,10 @@ import time
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context
-from airflow.sdk.exceptions import AirflowFailException
 
 from newsmill_tasks.cluster import Request, clean_request, cluster_request, step_request
 from newsmill_tasks.config import Config, Emr
+from newsmill_tasks.exceptions import AirflowFailException
 from newsmill_tasks.operators import judged, until_of
 from newsmill_tasks.steps import Step, run_name
 from newsmill_tasks.summaries import Summary

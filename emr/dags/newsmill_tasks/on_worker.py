@@ -1,15 +1,24 @@
 """Tasks that start a process on the Airflow worker: spark-submit, or newsmill itself."""
 
+import os
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from airflow.providers.standard.hooks.subprocess import SubprocessHook
 from airflow.sdk import BaseOperator, Connection, Context
-from airflow.sdk.exceptions import AirflowFailException
 
 from newsmill_tasks.config import Config, OneMachine, Yarn
+from newsmill_tasks.exceptions import AirflowFailException
 from newsmill_tasks.operators import insist_on_fresh, judged, until_of
-from newsmill_tasks.steps import Step, run_name, taking_inputs
+from newsmill_tasks.password import password_file, valkey_password
+from newsmill_tasks.steps import (
+    PASSWORD_FILE_VARIABLE,
+    PASSWORD_VARIABLE,
+    Step,
+    run_name,
+    taking_inputs,
+)
 from newsmill_tasks.summaries import Summary
 
 SPARK_CONNECTION = "spark_default"
@@ -23,13 +32,16 @@ class Submit(BaseOperator):
         self._hook: Any = None
 
     def execute(self, context: Context) -> Summary:
+        with password_file(self.config) as password:
+            return self._submit(until_of(context), password)
+
+    def _submit(self, until: datetime, password: Path | None) -> Summary:
         # Only those who submit need this provider.
         from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 
-        until = until_of(context)
         name, arguments = run_name("nightly", until), self.step.arguments(self.config, until)
         is_yarn = Connection.get(SPARK_CONNECTION).host == "yarn"
-        options = self._on_yarn(arguments) if is_yarn else self._in_place(arguments)
+        options = (self._on_yarn if is_yarn else self._in_place)(arguments, password)
         for key, value in self.yarn.properties.items():
             options["conf"][key] = str(value).lower() if isinstance(value, bool) else str(value)
         self._hook = SparkSubmitHook(
@@ -42,16 +54,20 @@ class Submit(BaseOperator):
         if self._hook:
             self._hook.on_kill()
 
-    def _on_yarn(self, arguments: list[str]) -> dict[str, Any]:
-        """The driver runs on some node, so the interpreter and the settings travel with it."""
+    def _on_yarn(self, arguments: list[str], password: Path | None) -> dict[str, Any]:
+        """The driver runs on some node, so the interpreter, settings and password go with it."""
         if self.yarn.environment is None:
             raise AirflowFailException("Set yarn.environment in newsmill.toml to the archive.")
-        shipped = {f"conf-{number}.toml": path for number, path in enumerate(self.yarn.conf)}
+        if fault := self.config.fault_on_yarn():
+            raise AirflowFailException(f"{fault}.")
+        conf = {f"conf-{number}.toml": Path(path) for number, path in enumerate(self.yarn.conf)}
+        shipped = conf | ({password.name: password} if password else {})
         return {
             "deploy_mode": "cluster",
             "archives": f"{self.yarn.environment}#environment",
-            "files": ",".join(f"{Path(path).as_uri()}#{name}" for name, path in shipped.items()),
-            "application_args": [*arguments, *(f"--conf={name}" for name in shipped)],
+            "files": ",".join(f"{path.as_uri()}#{name}" for name, path in shipped.items()),
+            "application_args": [*arguments, *(f"--conf={name}" for name in conf)],
+            "env_vars": {PASSWORD_FILE_VARIABLE: password.name} if password else None,
             "conf": {
                 "spark.pyspark.python": "./environment/bin/python",
                 # Else YARN would itself retry a run that the gate holds back.
@@ -59,10 +75,11 @@ class Submit(BaseOperator):
             },
         }
 
-    def _in_place(self, arguments: list[str]) -> dict[str, Any]:
+    def _in_place(self, arguments: list[str], password: Path | None) -> dict[str, Any]:
         return {
             "deploy_mode": "client",
             "application_args": [*arguments, *(f"--conf={path}" for path in self.yarn.conf)],
+            "env_vars": {PASSWORD_FILE_VARIABLE: str(password)} if password else None,
             "conf": {"spark.pyspark.python": self.config.python},
         }
 
@@ -78,7 +95,10 @@ class Command(BaseOperator):
     def call(self, arguments: list[str]) -> None:
         self._hook = SubprocessHook()
         command = [self.config.python, "-m", "newsmill", self.task_id, *arguments]
-        result = self._hook.run_command([*command, *(f"--conf={path}" for path in self.conf)])
+        command += [f"--conf={path}" for path in self.conf]
+        password = valkey_password(self.config)
+        variables = os.environ | ({PASSWORD_VARIABLE: password} if password else {})
+        result = self._hook.run_command(command, env=variables)
         if result.exit_code:
             kind = AirflowFailException if result.exit_code == BAD_INPUT else RuntimeError
             raise kind(f"{self.task_id} ended with status {result.exit_code}. {result.output}")

@@ -8,9 +8,9 @@ from datetime import datetime
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context
-from airflow.sdk.exceptions import AirflowFailException
 
 from newsmill_tasks import summaries
+from newsmill_tasks.exceptions import AirflowFailException
 from newsmill_tasks.summaries import Summary
 
 NEEDS_A_PERSON = {"held_back": "was held back by the gate", "bad_input": "has bad input"}
