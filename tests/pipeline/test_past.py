@@ -146,7 +146,7 @@ def test_other_models_other_code_or_an_amended_log_start_afresh(publish, monkeyp
 
 def test_per_article_jobs_redo_only_the_articles_that_changed(publish):
     publish([fit, sums, doubled], 5, [("same", 1), ("late", 1), ("due", 2), ("due", 5), ("x", 9)])
-    more = [("late", 2), ("new", 6), ("undated", None), ("same", 8)]
+    more = [("late", 2), ("new", 6), ("undated", None), ("y", 8)]
     second = [("due", 4, 2), ("late", 4, 2), ("new", 2, 2), ("same", 2, 1), ("undated", 2, 2)]
     assert publish([sums, doubled], 7, more, keep=["weights"]) == second
     assert publish([sums, doubled], 8, keep=["weights"]) == second

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -183,8 +184,7 @@ def test_status_and_export_name_each_damaged_file_with_its_cure(warehouse, tmp_p
         harm(path)
     status, printed = command(capsys, "status", *place)
     assert (status, "2 files are damaged or missing" in printed) == (1, True)
-    for path, cure in zip(paths, ["from a backup", "run rebuilds"], strict=True):
-        assert cure in next(line for line in printed.splitlines() if str(path) in line)
+    assert re.search(f"{paths[0]} .*from a backup.*{paths[1]} .*run rebuilds", printed)
     status, printed = command(capsys, "export", "trending", tmp_path / "t.csv", *place)
     assert (status, str(paths[1]) in printed, (tmp_path / "t.csv").exists()) == (1, True, False)
 

@@ -1,0 +1,100 @@
+"""Giving up input files that are damaged, so that runs go on and their sources are read again.
+
+The caller has the warehouse to itself.
+"""
+
+from collections.abc import Collection
+
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from newsmill.warehouse.records import Addition, Commit
+from newsmill.warehouse.schemas import RESOURCES, SOURCES
+from newsmill.warehouse.store import Warehouse
+from newsmill.warehouse.upkeep import Sieve, read_file
+
+# For each input table, the kinds of files in `sources` that may have given it rows.
+KINDS = {
+    "article_versions": ("articles", "takedowns"),
+    "published": ("published",),
+    "clicks": ("clicks", "impressions"),
+    "impressions": ("clicks", "impressions"),
+}
+
+
+def drop_damaged(warehouse: Warehouse) -> list[str]:
+    """Take the damaged files out of their commits, and give what the user should know."""
+    files = {
+        file.path: file
+        for commit in _commits(warehouse)
+        for added in commit.tables.values()
+        for file in warehouse.data_files(added)
+    }
+    found = warehouse.verifier.damage_in(files.values())
+    if not found:
+        return ["No input is damaged."]
+    lost = {damage.address.removeprefix(f"{warehouse.root.address}/") for damage in found}
+    # In this order, a kill never leaves `sources` claiming rows that were dropped.
+    _drop(warehouse, {path for path in lost if path.startswith(f"data/{SOURCES.name}/")})
+    sources = _forget_sources(warehouse, lost)
+    _drop(warehouse, lost)
+    notes = [f"{damage.finding} It is dropped." for damage in found]
+    if sources:
+        notes.append(f"Give these files to newsmill run again: {', '.join(sources)}.")
+    notes.append(
+        "Rows that came through the server, or whose files are gone, are lost. If takedowns were "
+        "among them, repeat those with newsmill withdraw."
+    )
+    return notes
+
+
+def _commits(warehouse: Warehouse) -> list[Commit]:
+    return warehouse.history(warehouse.commits.last_number())
+
+
+def _forget_sources(warehouse: Warehouse, lost: Collection[str]) -> list[str]:
+    """Remove from `sources` the files that the lost rows may have come from, and name them."""
+    names = {}
+    for commit in _commits(warehouse):
+        hit = (table for table, added in commit.tables.items() if _has_any(added, lost))
+        kinds = {kind for table in hit for kind in KINDS.get(table, ())}
+        ledger = commit.tables.get(SOURCES.name, Addition())
+        for path in ledger.paths if kinds else ():
+            for batch in read_file(warehouse, ledger, path):
+                names |= {r["source"]: r["digest"] for r in batch.to_pylist() if r["kind"] in kinds}
+    if names:
+        # By digest and in every commit, since a copy of a file would count as the file.
+        sieve = Sieve(warehouse, "digest", pc.field("digest").isin(list(names.values())))
+        for commit in _commits(warehouse):
+            if added := commit.tables.get(SOURCES.name):
+                _update(warehouse, commit, {SOURCES.name: sieve.sift(SOURCES.name, added)})
+    return sorted(names)
+
+
+def _drop(warehouse: Warehouse, lost: Collection[str]) -> None:
+    for commit in _commits(warehouse):
+        changes = {
+            # Part of a resource is of no use.
+            table: Addition() if table in RESOURCES else _without(warehouse, added, lost)
+            for table, added in commit.tables.items()
+            if _has_any(added, lost)
+        }
+        _update(warehouse, commit, changes)
+
+
+def _has_any(added: Addition, paths: Collection[str]) -> bool:
+    return any(path in paths for path in added.paths)
+
+
+def _without(warehouse: Warehouse, added: Addition, lost: Collection[str]) -> Addition:
+    paths, rows = [path for path in added.paths if path not in lost], 0
+    for path in paths:
+        with warehouse.open(added, path) as file:
+            rows += pq.read_metadata(file).num_rows
+    changes = {"paths": paths, "rows": rows, "hours": added.hours if rows else []}
+    return warehouse.with_checksums(added.model_copy(update=changes))
+
+
+def _update(warehouse: Warehouse, commit: Commit, changes: dict[str, Addition]) -> None:
+    if (tables := commit.tables | changes) != commit.tables:
+        warehouse.commits.replace(commit.model_copy(update={"tables": tables}))
