@@ -3,10 +3,9 @@
 import random
 
 import pytest
-from scipy.stats import binomtest
 
 from live_site import article, click, shown
-from newsmill.serving.interleaving import wilson
+from newsmill.serving.interleaving import confidence_sequence
 from small_site import publish_again
 
 OLD = [f"a{number}" for number in range(1, 11)]
@@ -31,20 +30,20 @@ def test_each_ranker_chooses_one_of_every_two_places_and_either_may_go_first(sit
 
 def test_the_ranker_whose_choices_are_clicked_wins(site):
     server = trial(site, "freshness,popularity")
-    for number in range(30):
+    for number in range(40):
         ids = server.ids(f"new-{number}", k=2)
-        chosen = next(name for name in ids if (name in OLD) == (number < 25))
+        chosen = next(name for name in ids if (name in OLD) == (number < 35))
         server.post("clicks", click(f"new-{number}", chosen, 0))
-    interval = binomtest(5, 30).proportion_ci(method="wilson")
+    low, high = confidence_sequence(5, 35)
     assert server.get("/interleaving") == {
         "rankers": ["freshness", "popularity"],
-        "wins": [5, 25],
-        "share": pytest.approx(1 / 6),
-        "low": pytest.approx(interval.low),
-        "high": pytest.approx(interval.high),
+        "wins": [5, 35],
+        "share": pytest.approx(1 / 8),
+        "low": low,
+        "high": high,
         "winner": "popularity",
     }
-    assert 'newsmill_wins_total{ranker="popularity"} 25.0' in server.client.get("/metrics").text
+    assert 'newsmill_wins_total{ranker="popularity"} 35.0' in server.client.get("/metrics").text
 
 
 def test_equal_rankers_tie_though_readers_click_the_top(site):
@@ -65,6 +64,14 @@ def test_only_the_first_timely_click_on_a_list_wins_it(site):
     assert server.get("/interleaving")["wins"] == [1, 0]
 
 
+def test_a_reader_votes_once_however_many_lists_they_click(site):
+    server = trial(site, "freshness,popularity")
+    for name in ("a20", "a21", "a22"):
+        assert name in server.ids("ann", k=2)
+        server.post("clicks", click("ann", name, 1))
+    assert server.get("/interleaving")["wins"] == [1, 0]
+
+
 def test_a_click_that_an_impression_reports_wins_too_and_wins_outlast_a_release(site):
     server = trial(site, "freshness,popularity")
     server.post("impressions", shown("ann", server.ids("ann", k=2), 1, clicked=["a20"]))
@@ -76,13 +83,3 @@ def test_a_click_that_an_impression_reports_wins_too_and_wins_outlast_a_release(
 def test_without_a_trial_there_is_no_standing(server):
     answer = server.client.get("/interleaving")
     assert (answer.status_code, answer.json()["field"]) == (404, "serve.interleave")
-
-
-@pytest.mark.parametrize(("wins", "lists"), [(0, 1), (7, 7), (3, 10), (5100, 10_000)])
-def test_the_interval_is_wilsons(wins, lists):
-    expected = binomtest(wins, lists).proportion_ci(method="wilson")
-    assert wilson(wins, lists) == pytest.approx(tuple(expected), abs=1e-6)
-
-
-def test_before_any_click_the_interval_holds_every_share():
-    assert wilson(0, 0) == pytest.approx((0, 1))

@@ -3,19 +3,29 @@
 import json
 import math
 import random
+import sys
 from collections.abc import Sequence
 from typing import Any
+
+from scipy.optimize import brentq
+from scipy.special import betaln, xlog1py, xlogy
 
 from newsmill.serving.edition import Timed, clicked_in, reader_key
 from newsmill.serving.store import Store
 from newsmill.warehouse.forgotten import digest
 from newsmill.warehouse.schemas import CLICK_MINUTES
 
-Z_95 = 1.959964
+ERROR_RATE = 0.05
+# Any prior gives a valid interval. Beta(10, 10) makes it narrow for shares from about 0.3 to 0.7.
+PRIOR_VOTES = 10
 
 
 class Trial:
-    """The first click on a reader's latest list wins that list for the ranker that chose it."""
+    """Each reader has one vote: their first click on a list, for the ranker that chose the article.
+
+    A reader's later clicks depend on their first. And a vote that could still change would give
+    the same readers a new chance of a false winner at every look.
+    """
 
     def __init__(self, rankers: Sequence[str], store: Store) -> None:
         self.rankers, self._votes = rankers, store.votes(":".join(rankers))
@@ -46,11 +56,11 @@ class Trial:
                 self._votes.settle(reader, teams[article])
 
     def forget(self, user_digest: str) -> None:
-        self._votes.settle(reader_key(user_digest), None)
+        self._votes.forget(reader_key(user_digest))
 
     def standing(self) -> dict[str, Any]:
         wins = self._votes.wins()
-        low, high = wilson(wins[0], sum(wins))
+        low, high = confidence_sequence(*wins)
         return {
             "rankers": list(self.rankers),
             "wins": list(wins),
@@ -61,9 +71,25 @@ class Trial:
         }
 
 
-def wilson(wins: int, lists: int) -> tuple[float, float]:
-    """Give the 95% interval of a share."""
-    middle = wins + Z_95**2 / 2
-    reach = Z_95 * math.sqrt(wins * (lists - wins) / max(lists, 1) + Z_95**2 / 4)
-    total = lists + Z_95**2
-    return max((middle - reach) / total, 0), min((middle + reach) / total, 1)
+def confidence_sequence(wins: int, losses: int) -> tuple[float, float]:
+    """Give an interval that holds the true share after every vote at once, in 95% of trials.
+
+    This is Robbins's beta-binomial mixture. The votes' likelihood under the prior, divided by that
+    under the true share, is a martingale. By Ville's inequality, the chance that it ever reaches
+    1 / ERROR_RATE is at most ERROR_RATE. The interval has the shares for which it is below that.
+    """
+    return _lowest_share(wins, losses), 1 - _lowest_share(losses, wins)
+
+
+def _lowest_share(wins: int, losses: int) -> float:
+    if not wins:
+        return 0.0
+    mixture = betaln(PRIOR_VOTES + wins, PRIOR_VOTES + losses) - betaln(PRIOR_VOTES, PRIOR_VOTES)
+
+    def evidence_against(share: float) -> float:
+        return mixture - xlogy(wins, share) - xlog1py(losses, -share) + math.log(ERROR_RATE)
+
+    least = sys.float_info.min
+    if evidence_against(least) <= 0:
+        return 0.0
+    return float(brentq(evidence_against, least, wins / (wins + losses)))

@@ -50,7 +50,9 @@ class Metrics(Collector):
         ]:
             yield GaugeMetricFamily(f"newsmill_{name}", meaning, float(value))
         if service.trial and not service.store_fault:
-            wins = CounterMetricFamily("newsmill_wins", "Interleaved lists won", labels=["ranker"])
+            wins = CounterMetricFamily(
+                "newsmill_wins", "Readers won by interleaving", labels=["ranker"]
+            )
             with suppress(StoreDown):
                 standing = service.trial.standing()
                 for ranker, count in zip(standing["rankers"], standing["wins"], strict=True):

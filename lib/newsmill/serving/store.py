@@ -61,14 +61,17 @@ class Tables(Protocol):
 
 
 class Votes(Protocol):
-    """The interleaved lists that wait for a click, and the wins. They outlast releases."""
+    """The interleaved lists that wait for a click, and the votes. They outlast releases."""
 
     def remember(self, reader: str, draft: bytes) -> None: ...
 
     def drafts(self, readers: Sequence[str]) -> list[bytes | None]: ...
 
-    def settle(self, reader: str, team: int | None) -> None:
-        """Remove a reader's draft. If it was still there, the team wins."""
+    def settle(self, reader: str, team: int) -> None:
+        """Remove a reader's draft. If it was there and they have not voted yet, the team wins."""
+
+    def forget(self, reader: str) -> None:
+        """Remove a reader's draft, and the mark that they have voted."""
 
     def wins(self) -> tuple[int, int]: ...
 
@@ -133,6 +136,7 @@ class ProcessTables:
 class ProcessVotes:
     def __init__(self) -> None:
         self._drafts: OrderedDict[str, bytes] = OrderedDict()
+        self._voters: set[str] = set()
         self._wins = [0, 0]
 
     def remember(self, reader: str, draft: bytes) -> None:
@@ -144,9 +148,14 @@ class ProcessVotes:
     def drafts(self, readers: Sequence[str]) -> list[bytes | None]:
         return list(map(self._drafts.get, readers))
 
-    def settle(self, reader: str, team: int | None) -> None:
-        if self._drafts.pop(reader, None) and team is not None:
+    def settle(self, reader: str, team: int) -> None:
+        if self._drafts.pop(reader, None) and reader not in self._voters:
+            self._voters.add(reader)
             self._wins[team] += 1
+
+    def forget(self, reader: str) -> None:
+        self._drafts.pop(reader, None)
+        self._voters.discard(reader)
 
     def wins(self) -> tuple[int, int]:
         return self._wins[0], self._wins[1]

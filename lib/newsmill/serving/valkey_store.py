@@ -115,6 +115,8 @@ class _Tables:
 class _Votes:
     def __init__(self, store: ValkeyStore, key: str) -> None:
         self._store, self._key = store, key
+        # One hash has the readers who have voted and each team's wins, so that they agree.
+        self._voters = f"{key}:voters"
 
     def remember(self, reader: str, draft: bytes) -> None:
         with self._store.reached() as server:
@@ -124,12 +126,17 @@ class _Votes:
         with self._store.reached() as server:
             return list(server.mget([f"{self._key}:{reader}" for reader in readers]))
 
-    def settle(self, reader: str, team: int | None) -> None:
+    def settle(self, reader: str, team: int) -> None:
         with self._store.reached() as server:
-            if server.delete(f"{self._key}:{reader}") and team is not None:
-                server.hincrby(self._key, team)
+            if server.delete(f"{self._key}:{reader}") and server.hsetnx(self._voters, reader, ""):
+                server.hincrby(self._voters, team)
+
+    def forget(self, reader: str) -> None:
+        with self._store.reached() as server:
+            server.delete(f"{self._key}:{reader}")
+            server.hdel(self._voters, reader)
 
     def wins(self) -> tuple[int, int]:
         with self._store.reached() as server:
-            first, second = server.hmget(self._key, [0, 1])
+            first, second = server.hmget(self._voters, [0, 1])
         return int(first or 0), int(second or 0)
