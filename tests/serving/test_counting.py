@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from live_site import DAY, READERS, click, shown
+from live_site import DAY, READERS, article, click, shown
+from newsmill.serving import edition
 from small_site import MINUTE, NOW, table
 
 HALF_LIFE_MINUTES = np.array([5, 15, 60, 6 * 60, 24 * 60, 7 * 24 * 60])
@@ -112,6 +113,27 @@ def test_events_that_are_sent_again_count_once(server):
     assert server.count("x", "views", 2) == pytest.approx(2 * left(2))
     assert server.count("x", "taken", 2) == pytest.approx(2 * left(2))
     assert server.covisits("x", 2) == pytest.approx({"y": 1})
+
+
+def test_an_impression_with_an_id_and_no_time_counts_once_however_often_it_is_sent(site, server):
+    impression = {"user_id": "ann", "article_ids": ["x", "y"], "impression_id": "7"}
+    for more in [{}, {}, {"clicked": ["x"]}, {"user_id": "bob"}, {"impression_id": "8"}]:
+        server.post("impressions", impression | more)
+    for each in (server, site.serve()):
+        assert [each.count("x", kind, 0)[0] for kind in ("views", "taken")] == pytest.approx([3, 1])
+
+
+def test_past_the_limit_on_unknown_ids_a_read_counts_once_its_article_is_posted(
+    site, server, monkeypatch
+):
+    monkeypatch.setattr(edition, "MAX_UNKNOWN_IDS", 2)
+    server.post("impressions", shown("ann", ["x", "y", "z", "a20", "a1"], 0, clicked=["a20", "a1"]))
+    server.post("clicks", click("bob", "a20", 0))
+    assert (server.edition.catalogue.ids[10:], "a1" in server.ids("ann")) == (["x", "y"], False)
+    server.post("articles", article(20))
+    for each in (server, site.serve()):
+        assert ["a20" in each.ids(user) for user in ("ann", "bob", "cat")] == [False, False, True]
+        assert each.count("a20", "clicks", 0) == pytest.approx([2] * 6)
 
 
 def test_two_lists_of_one_page_both_count(server):

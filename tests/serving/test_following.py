@@ -122,16 +122,19 @@ def test_an_event_that_cannot_be_logged_is_neither_acknowledged_nor_counted(site
     assert "log" not in server.get("/health")["faults"]
 
 
-def test_old_events_expire_so_that_the_tables_stay_bounded(site):
+def test_without_a_release_old_views_expire_but_no_read_is_forgotten(site):
     server = site.serve("--set", "serve.keep_days=1")
+    server.post("clicks", click("ann", "a1", 1))
+    server.post("impressions", shown("ann", ["a2", "a3", "only-shown"], 2, clicked=["a2"]))
     for day in range(1, 6):
         reads = [click(f"{day}-{n}", f"day-{day}", day * 24 * 60) for n in range(25)]
         server.post("clicks", *reads)
     since = (NOW + 4 * DAY).replace(hour=0).timestamp() / 3600
     wait_for(lambda: server.edition.since == since, seconds=60)
-    assert [len(server.reader(f"{day}-24").articles) for day in range(1, 6)] == [0, 0, 0, 1, 1]
-    assert server.edition.catalogue.ids[10:] == ["day-4", "day-5"]
-    assert len(logged(site.warehouse)["clicks"]) == 125
+    for each in (server, site.serve("--set", "serve.keep_days=1")):
+        assert set(each.ids()) - set(each.ids("ann")) == {"a1", "a2"}
+        assert [len(each.reader(f"{day}-24").articles) for day in range(1, 6)] == [1] * 5
+        assert "only-shown" not in each.edition.catalogue.ids
 
 
 def test_forget_reaches_the_tables_the_counts_and_the_log(site, server, capsys):

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from urllib.parse import quote
 
 import pytest
@@ -85,6 +86,28 @@ def test_a_bad_query_is_refused_and_the_answer_names_the_field(server):
         for value in values:
             answer = server.client.get("/users/u0/recommendations", params={field: value})
             assert (answer.status_code, answer.json()["field"]) == (422, field)
+
+
+def test_every_route_refuses_a_query_parameter_that_it_does_not_know(site, server):
+    routes = server.client.app.routes
+    assert len(routes) > 10
+    for route in routes:
+        path = re.sub(r"{.*}", "a1", route.path)
+        answer = server.client.request(min(route.methods), f"{path}?exlude=a2", json=[])
+        assert (answer.status_code, answer.json()["field"]) == (422, "exlude"), path
+
+
+def test_ids_are_trimmed_in_bodies_paths_and_exclude(site, server):
+    server.post("articles", article(20) | {"article_id": " a20\t"})
+    server.post("clicks", click(" ann ", "a20\n", 1))
+    server.post(
+        "impressions", shown("ann\xa0", [" a1", "a2"], 1, clicked=["a1 "], impression_id=" 7")
+    )
+    left_out = set(server.ids()) - set(server.ids("%20ann%09", exclude="a3, a4 "))
+    assert left_out == {"a20", "a1", "a3", "a4"}
+    assert server.get("/articles/%20a20%20/related") == server.get("/articles/a20/related")
+    [line] = logged(site)["impressions"]
+    assert (line["user_id"], line["impression_id"], line["clicked"]) == ("ann", "7", ["a1"])
 
 
 def test_a_time_may_have_an_offset_be_in_the_sites_zone_or_be_seconds(site):

@@ -16,6 +16,7 @@ from newsmill.cli.words import moment, warehouse_of
 from newsmill.delivery.settings import PASSWORD_VARIABLE, DeliverySettings
 from newsmill.errors import InputError
 from newsmill.serving.app import create_app
+from newsmill.serving.connection import Connection
 from newsmill.serving.guard import TOKEN_VARIABLE, is_loopback
 from newsmill.serving.loading import Loader
 from newsmill.serving.service import Service, log
@@ -29,6 +30,8 @@ from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import current_release
 
 MIN_TOKEN = 16
+# After a signal to stop, requests in progress have this long.
+SHUTDOWN_SECONDS = 10
 
 
 def serve(arguments: Namespace) -> None:
@@ -66,7 +69,15 @@ def prepared(arguments: Namespace) -> tuple[FastAPI, socket.socket]:
 def run(app: FastAPI, listener: socket.socket) -> None:
     # A release loads in a thread, and a request waits this long each time that it lets that run.
     sys.setswitchinterval(0.0002)
-    config = uvicorn.Config(app, log_level="warning", timeout_keep_alive=75, server_header=False)
+    config = uvicorn.Config(
+        app,
+        http=Connection,
+        ws="none",
+        log_level="warning",
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        server_header=False,
+    )
     try:
         uvicorn.Server(config).run([listener])
     except KeyboardInterrupt:

@@ -20,19 +20,26 @@ from newsmill.analysis.topic_tree import Prediction
 from newsmill.analysis.topic_vote import Voter
 from newsmill.serving.article import Row
 from newsmill.serving.published import Published
-from newsmill.serving.texts import Embedder
+from newsmill.serving.texts import FEATURES, Bands, Embedder, TextFeatures
 from newsmill.text.words import TEXT_FIELDS
 
 
 @dataclass(frozen=True)
 class Reading:
-    """All that lists need of a text. `links` is None where it can't be linked."""
+    """What the catalogue keeps of a text."""
+
+    vector: np.ndarray | None
+    entities: dict[str, float]
+    story_id: str | None
+
+
+@dataclass(frozen=True)
+class _Analysis:
+    """`links` is None where the text can't be linked."""
 
     words: np.ndarray
     vector: np.ndarray | None
     links: list[Link] | None
-    story_id: str | None
-    story_score: float | None
 
     @property
     def entities(self) -> dict[str, float]:
@@ -46,6 +53,7 @@ class Annotator:
         self._published, settings = published, published.settings
         self._language = settings["vocabulary"]["default_language"]
         self._lock, self._embedder = threading.RLock(), Embedder(published)
+        self._bands = Bands(published)
         self._summariser = Summariser(SummarySettings(**settings["summaries"]), self._language)
         self._linking = EntitySettings(**settings["entities"])
         self._relevance = RelevanceSettings(**settings["relevance"])
@@ -58,17 +66,20 @@ class Annotator:
         centres = published.model("story_centres")
         self._stories = StoryFinder.load(centres) if centres else None
 
-    def read(self, row: Row, time: datetime | None = None) -> Reading:
-        with self._lock:
-            words = self._embedder.words(row)
-            vector, links, story = self._embedder.vector(row, words), None, None
-            if self._knowledge and self._knowledge.covers(row.get("language")):
-                text = "\n".join(filter(None, map(row.get, TEXT_FIELDS)))
-                links = Linker(self._knowledge, self._linking).link(text)
-            if self._stories:
-                scores = {link.entity: link.score for link in links or ()}
-                story = self._stories.find(scores, vector, time)
-            return Reading(words, vector, links, *(story or (None, None)))
+    def features(self, row: Row) -> TextFeatures:
+        """Do the slow part of taking in a text."""
+        analysis, (shingles, keys) = self._analyse(row), self._bands.of(row)
+        vector = None if analysis.vector is None else analysis.vector.tolist()
+        return TextFeatures(
+            vector=vector, entities=analysis.entities, shingles=shingles, band_keys=keys
+        )
+
+    def read(self, row: Row, time: datetime | None) -> Reading:
+        """Find the story of a version that has its `FEATURES`. This waits for no other thread."""
+        text: TextFeatures = row[FEATURES]
+        vector = None if text.vector is None else np.array(text.vector, np.float32)
+        story = self._stories.find(text.entities, vector, time) if self._stories else None
+        return Reading(vector, text.entities, story[0] if story else None)
 
     def resolve(self, title: str) -> str | None:
         return self._knowledge.resolve(title) if self._knowledge else None
@@ -76,33 +87,45 @@ class Annotator:
     def annotate(self, row: Row, targets: Sequence[str] | None) -> dict[str, Any]:
         """Give the answer of `POST /annotate`. Without `targets`, those of the settings hold."""
         with self._lock:
-            reading = self.read(row)
-            topic, tone = self._topic(reading), self._scorer and self._scorer.tone(row)
-            story = {"story_id": reading.story_id, "score": reading.story_score}
+            analysis = self._analyse(row)
+            topic, tone = self._topic(analysis), self._scorer and self._scorer.tone(row)
+            story = (
+                self._stories.find(analysis.entities, analysis.vector) if self._stories else None
+            )
             return {
                 "language": row.get("language"),
-                "entities": reading.links and [asdict(link) for link in reading.links],
-                "relevance": self._relevances(reading, targets),
+                "entities": analysis.links and [asdict(link) for link in analysis.links],
+                "relevance": self._relevances(analysis, targets),
                 "topic": topic and asdict(topic),
-                "story": story if reading.story_id else None,
+                "story": story and {"story_id": story[0], "score": story[1]},
                 "summary": self._summariser.summary(row),
                 "sentiment": tone and tone._asdict(),
             }
 
-    def _relevances(self, reading: Reading, titles: Sequence[str] | None) -> list[Row] | None:
-        if self._knowledge is None or reading.links is None:
+    def _analyse(self, row: Row) -> _Analysis:
+        with self._lock:
+            words, links = self._embedder.words(row), None
+            if self._knowledge and self._knowledge.covers(row.get("language")):
+                text = "\n".join(filter(None, map(row.get, TEXT_FIELDS)))
+                links = Linker(self._knowledge, self._linking).link(text)
+            return _Analysis(words, self._embedder.vector(row, words), links)
+
+    def _relevances(self, analysis: _Analysis, titles: Sequence[str] | None) -> list[Row] | None:
+        if self._knowledge is None or analysis.links is None:
             return None
         resolved = map(self.resolve, self._relevance.targets if titles is None else titles)
         targets = list(dict.fromkeys(filter(None, resolved)))
-        scores = relevance_to(targets, reading.entities, self._knowledge, self._relevance).tolist()
+        scores = relevance_to(targets, analysis.entities, self._knowledge, self._relevance).tolist()
         return [{"target": t, "relevance": s} for t, s in zip(targets, scores, strict=True)]
 
-    def _topic(self, reading: Reading) -> Prediction | None:
-        if self._classifier and reading.vector is not None:
-            offsets = np.array([0, len(reading.words)])
-            return self._classifier.predict(Inputs(reading.vector[None], reading.words, offsets))[0]
+    def _topic(self, analysis: _Analysis) -> Prediction | None:
+        if self._classifier and analysis.vector is not None:
+            offsets = np.array([0, len(analysis.words)])
+            return self._classifier.predict(Inputs(analysis.vector[None], analysis.words, offsets))[
+                0
+            ]
         if self._voter and self._published.settings["topics"]["method"] != "classifier":
-            return self._voter.vote([reading.entities])[0]
+            return self._voter.vote([analysis.entities])[0]
         return None
 
     @cached_property

@@ -1,11 +1,11 @@
 """The routes. They are public: docs/serving.md describes them."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 
-from fastapi import APIRouter, FastAPI, Request
+from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.responses import JSONResponse, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic_core import to_json
@@ -14,16 +14,27 @@ from starlette.requests import ClientDisconnect
 
 from newsmill.errors import NewsmillError
 from newsmill.serving import bodies, front_page, newsroom, queries
+from newsmill.serving.article import has_text
 from newsmill.serving.bodies import MAX_BODY_BYTES, MAX_EXCLUDED, MAX_K, Refusal
 from newsmill.serving.clock import hours, moment, wall
+from newsmill.serving.edition import Edition
 from newsmill.serving.following import Follower
 from newsmill.serving.guard import Guard
 from newsmill.serving.metrics import Metrics
 from newsmill.serving.searcher import Searcher
 from newsmill.serving.service import Service, log
-from newsmill.warehouse.live_lines import Kind
+from newsmill.serving.texts import TextFeatures
+from newsmill.warehouse.live_lines import Event, Kind
 
 DEFAULT_K = 10
+# The query parameters of each route, by its name. The other routes take none.
+PARAMETERS = {
+    "recommendations": ("k", "at", "category", "exclude"),
+    "related": ("k", "at"),
+    "search": ("k", *newsroom.FIELDS),
+    "front_page": ("reader", "tried"),
+    "newsroom": (*newsroom.FIELDS, "page"),
+}
 
 
 class _AnyText(PathConvertor):
@@ -51,7 +62,7 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
             log.warning("The spool stays for the next start: %s", error)
         service.writer.close()
 
-    app = FastAPI(lifespan=lifespan, openapi_url=None)
+    app = FastAPI(lifespan=lifespan, openapi_url=None, dependencies=[Depends(_check_parameters)])
     app.state.service = service
     app.add_middleware(Guard, token=token, metrics=metrics)
     app.exception_handler(Refusal)(_refused)
@@ -74,15 +85,17 @@ def _add_lists(routes: APIRouter, service: Service) -> None:
     async def recommendations(request: Request) -> Response:
         given = request.query_params.getlist("exclude")
         # An id may have a comma of its own.
-        exclude = [name for ids in given for name in {ids, *ids.split(",")}]
+        exclude = [name.strip() for ids in given for name in {ids, *ids.split(",")}]
         if sum(ids.count(",") + 1 for ids in given) > MAX_EXCLUDED:
             raise Refusal("exclude", f"give at most {MAX_EXCLUDED} ids")
-        user, category = request.path_params["user"], request.query_params.get("category") or None
+        user = request.path_params["user"].strip()
+        category = request.query_params.get("category") or None
         return _json(service.recommend(user, _length(request), at(request), category, exclude))
 
     @routes.get("/articles/{article:id}/related")
     async def related(request: Request) -> Response:
-        found = service.related(request.path_params["article"], _length(request), at(request))
+        article = request.path_params["article"].strip()
+        found = service.related(article, _length(request), at(request))
         if found is None:
             raise Refusal("article_id", "no public article has this id", 404)
         return _json(found)
@@ -118,14 +131,20 @@ def _add_annotating(routes: APIRouter, service: Service) -> None:
 
 
 def _add_events(routes: APIRouter, service: Service, metrics: Metrics) -> None:
+    # One thread, so that bodies of articles are logged in the order in which they came.
+    thread = ThreadPoolExecutor(1, "articles")
+
+    def analysed(body: bytes, edition: Edition) -> tuple[list[Event], list[TextFeatures | None]]:
+        rows, annotator = bodies.events("articles", body, edition), edition.catalogue.annotator
+        return rows, [annotator.features(row) if has_text(row) else None for row in rows]
+
     async def take(kind: Kind, request: Request) -> Response:
-        body = await body_of(request)
-        if kind == "articles" and not service.store_fault:
-            # A version is dated by the one before it, which another process may have taken.
-            service.keep_up()
-        events = bodies.events(kind, body, service.edition)
+        events = bodies.events(kind, await body_of(request), service.edition)
+        return await answer(kind, events, service.record(kind, events))
+
+    async def answer(kind: Kind, events: list[Event], recording: Awaitable[None]) -> Response:
         try:
-            await service.record(kind, events)
+            await recording
         except OSError as error:
             detail = f"The log can't be written: {error.strerror}. Send this again later."
             return JSONResponse({"detail": detail}, 503)
@@ -142,7 +161,13 @@ def _add_events(routes: APIRouter, service: Service, metrics: Metrics) -> None:
 
     @routes.post("/articles")
     async def articles(request: Request) -> Response:
-        return await take("articles", request)
+        body, edition = await body_of(request), service.edition
+        rows, features = await asyncio.wrap_future(thread.submit(analysed, body, edition))
+        if not service.store_fault:
+            # A version is dated by the one before it, which another process may have taken.
+            service.keep_up()
+        rows = list(bodies.in_turn(rows, service.edition.catalogue))
+        return await answer("articles", rows, service.record_articles(rows, features, edition))
 
 
 def _add_watching(routes: APIRouter, service: Service, follower: Follower, own: Metrics) -> None:
@@ -189,6 +214,15 @@ async def body_of(request: Request) -> bytes:
                 )
         return bytes(body)
     raise Refusal("body", "it was cut off", 400)
+
+
+async def _check_parameters(request: Request) -> None:
+    """A misspelt `exclude` must not pass for a list with nothing to leave out."""
+    known = PARAMETERS.get(request.scope["route"].name, ())
+    for name in request.query_params:
+        if name not in known:
+            cause = f"this route has no such parameter: it takes {', '.join(known) or 'none'}"
+            raise Refusal(name[:200], cause)
 
 
 def _length(request: Request) -> int:

@@ -28,13 +28,14 @@ from newsmill.formats.records import Unreadable
 from newsmill.serving import clock
 from newsmill.serving.article import NEVER, Article, has_text, revised
 from newsmill.serving.catalogue import Catalogue
-from newsmill.serving.edition import Edition
+from newsmill.serving.edition import Edition, named_in
 from newsmill.warehouse.live_lines import Event, Kind
 from newsmill.warehouse.schemas import ARTICLES, FOREVER, INTEGER, LONG, TEXT, TEXTS, TIME
 
 MAX_BODY_BYTES = 4 * 2**20
 MAX_EVENTS = {"clicks": 10_000, "impressions": 1000, "articles": 100}
 MAX_SHOWN = 200
+MAX_UNKNOWN_IN_BODY = 10_000
 MAX_ID = 2000
 MAX_K = 100
 MAX_EXCLUDED = 500
@@ -62,6 +63,10 @@ def _from_number(given: object) -> object:
     return str(given) if type(given) is int else given
 
 
+def _as_id(given: object) -> object:
+    return given.strip() if isinstance(given, str) else _from_number(given)
+
+
 def _in_utc(time: datetime, info: ValidationInfo) -> datetime:
     assert info.context
     if not 1900 <= time.year <= FOREVER.year:
@@ -86,7 +91,7 @@ Id = Annotated[
     str,
     StringConstraints(max_length=MAX_ID),
     AfterValidator(_filled),
-    BeforeValidator(_from_number),
+    BeforeValidator(_as_id),
 ]
 Time = Annotated[datetime, AfterValidator(_in_utc)]
 Past = Annotated[Time, AfterValidator(_not_ahead)]
@@ -139,7 +144,7 @@ _MOMENT: TypeAdapter[datetime] = TypeAdapter(Time)
 
 
 def events(kind: Kind, body: bytes, edition: Edition) -> list[Event]:
-    """Give the events of a body, as the log takes them. One fault refuses them all."""
+    """Give the events of a body. One fault refuses them all. Articles still need `in_turn`."""
     given = _parsed(body)
     entries = given if isinstance(given, list) else [given]
     if len(entries) > MAX_EVENTS[kind]:
@@ -155,7 +160,11 @@ def events(kind: Kind, body: bytes, edition: Edition) -> list[Event]:
             )
             place = f"[{number}].{fault.field}" if entries is given else fault.field
             raise Refusal(place.removesuffix(".") or "body", fault.cause) from None
-    return list(_in_turn(found, now, edition.catalogue)) if kind == "articles" else found
+    named = {name for event in found for name in named_in(event)}
+    if sum(name not in edition.catalogue.numbers for name in named) > MAX_UNKNOWN_IN_BODY:
+        cause = f"it names over {MAX_UNKNOWN_IN_BODY:,} unknown articles: send it in parts"
+        raise Refusal("body", cause, 413)
+    return found
 
 
 def text(body: bytes) -> tuple[Event, list[str] | None]:
@@ -232,9 +241,10 @@ def _article(given: Event) -> Event:
     return {field: value for field, value in kept.items() if value or value == 0}
 
 
-def _in_turn(rows: list[Event], now: datetime, catalogue: Catalogue) -> Iterator[Event]:
+def in_turn(rows: list[Event], catalogue: Catalogue) -> Iterator[Event]:
     """Fill in the times that versions leave out, so that the batch jobs read them as we do."""
     standing: dict[str, Article | None] = {}
+    now = datetime.now(UTC)
     for place, given in enumerate(rows):
         name, sent = given["article_id"], now + place * TICK
         old = standing.get(name) or catalogue.articles.get(catalogue.numbers.get(name, -1))

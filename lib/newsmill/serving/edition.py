@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from hashlib import blake2b
+from hashlib import blake2b, sha256
 
 import numpy as np
 
@@ -11,13 +10,14 @@ from newsmill.inference.decay import TO_HOURLY
 from newsmill.serving.article import has_text
 from newsmill.serving.candidates import Candidates
 from newsmill.serving.catalogue import Catalogue
-from newsmill.serving.clock import Clock, hours
+from newsmill.serving.clock import Clock, hours, moment
 from newsmill.serving.counting import Click, Counter, Impression
 from newsmill.serving.counts import COLUMNS, TIME
 from newsmill.serving.published import Published
 from newsmill.serving.reader import Reader
 from newsmill.serving.store import ProcessTables, Store, Tables
 from newsmill.serving.story_table import StoryTable
+from newsmill.serving.texts import FEATURES, TextFeatures
 from newsmill.serving.user_table import UserTable
 from newsmill.warehouse import live_lines
 from newsmill.warehouse.forgotten import digest
@@ -25,6 +25,10 @@ from newsmill.warehouse.live_lines import Event
 
 # A click or an impression, after the time at which it counts.
 Timed = tuple[float, Event]
+# An id with a number takes about 5 KB. Between two releases, events alone can number this many.
+MAX_UNKNOWN_IDS = 20_000
+# A note is a version of an article, or else starts with one of these.
+_ID_NOTE, _FEATURES_NOTE = b"#", b"="
 
 
 def reader_key(user_digest: str) -> str:
@@ -33,6 +37,14 @@ def reader_key(user_digest: str) -> str:
 
 def clicked_in(event: Event) -> list[str]:
     return [event["article_id"]] if "article_id" in event else event.get("clicked") or []
+
+
+def named_in(event: Event) -> list[str]:
+    return [event["article_id"]] if "article_id" in event else event["article_ids"]
+
+
+def click_of(user: str, article: str, at: float) -> Event:
+    return {"user_id": user, "article_id": article, "at": moment(at)}
 
 
 class Edition:
@@ -47,11 +59,16 @@ class Edition:
         self.candidates = Candidates(self.catalogue, self.stories, published.settings["candidates"])
         self.clock = Clock(published.until, TO_HOURLY @ self.stories.site[COLUMNS["clicks"]])
         self.since = -np.inf
-        """Events before this have expired."""
+        """Impressions before this have expired, except for their clicks."""
         self.texts: dict[str, Event] = {}
         """By id, the version that holds of each article whose text is newer than the release."""
         self.tables: Tables = ProcessTables(self.stories.half_lives)
-        self._notes = self._commits = 0
+        self._notes = self._commits = self._unknown_ids = 0
+        self._noted_features: dict[bytes, bytes] = {}
+        """By a version's hash, the features that the process which received it has computed."""
+        self._waiting_reads: dict[str, list[tuple[str, float]]] = {}
+        """The readers and times of ids that got no number, in case the article is still posted."""
+        self._due_clicks: list[Event] = []
 
     def attach(self, store: Store, since: float) -> None:
         """Share tables with the processes that have the same release and the same events."""
@@ -64,11 +81,17 @@ class Edition:
         notes, records, self._commits = self.tables.news(self._notes, self._commits)
         for note in notes:
             self._notes += 1
-            if note.startswith(b"#"):
-                self.catalogue.add([note[1:].decode()])
+            if note.startswith(_ID_NOTE):
+                self._number(note[1:].decode())
+                self._unknown_ids += 1
+            elif note.startswith(_FEATURES_NOTE):
+                version, _, features = note[1:].partition(b" ")
+                self._noted_features[version] = features
             else:
                 row = live_lines.decode("articles", note)
-                self.catalogue.add([row["article_id"]])
+                if noted := self._noted_features.pop(_hash(note), None):
+                    row[FEATURES] = TextFeatures.model_validate_json(noted)
+                self._number(row["article_id"])
                 self._take(row)
         self.stories.make_room(len(self.catalogue))
         if records:
@@ -76,14 +99,24 @@ class Edition:
             self.clock.now = max(self.clock.now, self.stories.site[TIME])
 
     def revise(self, articles: Sequence[Event]) -> None:
-        # In one order of fields, so that a version from a request and from the log is one note.
-        self.tables.note([live_lines.encode(dict(sorted(row.items()))) for row in articles])
+        """Take in versions. One that comes with its `FEATURES` is analysed by no process again."""
+        notes = []
+        for row in articles:
+            # In one order of fields, so that a version from a request and from the log is one note.
+            version = live_lines.encode(
+                {name: row[name] for name in sorted(row.keys() - {FEATURES})}
+            )
+            if FEATURES in row:
+                features = row[FEATURES].model_dump_json().encode()
+                notes.append(b"%b%b %b" % (_FEATURES_NOTE, _hash(version), features))
+            notes.append(version)
+        self.tables.note(notes)
         self.catch_up()
 
     def revise_alone(self, articles: Iterable[Event]) -> None:
         """Without the store no article gets a number, but those that have one can be taken down."""
         for article in articles:
-            with suppress(KeyError):
+            if article["article_id"] in self.catalogue.numbers:
                 self._take(article)
 
     def timed(self, events: Iterable[Event]) -> list[Timed]:
@@ -92,13 +125,11 @@ class Edition:
         return [(self.clock.admit(hours(e["at"]), e["user_id"]), e) for e in ordered]
 
     def count(self, events: Sequence[Timed]) -> None:
-        named = dict.fromkeys(name for _, event in events for name in _named(event))
-        if unknown := [name for name in named if name not in self.catalogue.numbers]:
-            self.tables.note([f"#{name}".encode() for name in unknown])
-            self.catch_up()
+        self._number_unknown(events)
         by_reader = defaultdict(list)
         for at, event in events:
-            by_reader[event["user_id"]].append(self._numbered(at, event))
+            if numbered := self._numbered(at, event):
+                by_reader[event["user_id"]].append(numbered)
         keys = [reader_key(digest(user)) for user in by_reader]
         latest = max(at for at, _ in events)
         while True:
@@ -115,30 +146,59 @@ class Edition:
         self.stories.committed(change)
         self.catch_up()
 
+    def due_clicks(self) -> list[Event]:
+        """Give, once, the clicks that were not counted because their article had no number yet."""
+        due, self._due_clicks = self._due_clicks, []
+        return due
+
     def reader(self, user: str) -> Reader:
         [row] = self.tables.read([reader_key(digest(user))])
         # After the row, so that every article in it is known.
         self.catch_up()
         return self._reader(user, row)
 
+    def _number(self, name: str) -> None:
+        self.catalogue.add([name])
+        reads = self._waiting_reads.pop(name, [])
+        self._due_clicks += [click_of(user, name, at) for user, at in reads]
+
+    def _number_unknown(self, events: Sequence[Timed]) -> None:
+        """Number new ids while there is room. The reads of the others wait."""
+        numbers, room = self.catalogue.numbers, max(MAX_UNKNOWN_IDS - self._unknown_ids, 0)
+        named = dict.fromkeys(name for _, event in events for name in named_in(event))
+        if unknown := [name for name in named if name not in numbers][:room]:
+            self.tables.note([_ID_NOTE + name.encode() for name in unknown])
+            self.catch_up()
+        for at, event in events:
+            for name in clicked_in(event):
+                if name not in numbers:
+                    self._waiting_reads.setdefault(name, []).append((event["user_id"], at))
+
     def _take(self, version: Event) -> None:
-        before = self.catalogue.revisions
-        self.catalogue.revise(version, self.clock.present())
-        if self.catalogue.revisions > before and has_text(version):
-            self.texts[version["article_id"]] = version
+        catalogue, before = self.catalogue, self.catalogue.revisions
+        if has_text(version) and FEATURES not in version:
+            version = version | {FEATURES: catalogue.annotator.features(version)}
+        catalogue.revise(version, self.clock.present())
+        if catalogue.revisions > before and has_text(version):
+            self.texts[version["article_id"]] = {k: v for k, v in version.items() if k != FEATURES}
 
     def _reader(self, user: str, row: bytes | None) -> Reader:
         return Reader.unpacked(row) if row else self.users.released(user)
 
-    def _numbered(self, at: float, event: Event) -> Click | Impression:
+    def _numbered(self, at: float, event: Event) -> Click | Impression | None:
+        """Leave out the ids that have no number."""
         numbers = self.catalogue.numbers
+        articles = [numbers[name] for name in named_in(event) if name in numbers]
+        if not articles:
+            return None
         if "article_id" in event:
-            return Click(at, numbers[event["article_id"]])
-        name = f"{event['impression_id']} {hours(event['at'])} {event['article_ids']}".encode()
+            return Click(at, articles[0])
+        # Not the time: an impression that is sent without one gets another whenever it arrives.
+        name = f"{event['impression_id']} {event['article_ids']}".encode()
         key = int.from_bytes(blake2b(name, digest_size=8).digest(), signed=True)
-        clicked = event["clicked"] and [numbers[name] for name in event["clicked"]]
-        return Impression(at, [numbers[name] for name in event["article_ids"]], clicked, key)
+        clicked = event["clicked"] and [numbers[id] for id in event["clicked"] if id in numbers]
+        return Impression(at, articles, clicked, key)
 
 
-def _named(event: Event) -> list[str]:
-    return [event["article_id"]] if "article_id" in event else event["article_ids"]
+def _hash(note: bytes) -> bytes:
+    return sha256(note).hexdigest().encode()

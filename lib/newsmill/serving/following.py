@@ -23,13 +23,14 @@ class Follower:
         await asyncio.gather(*map(self._repeat, (self.release, self.forgotten, self.spool)))
 
     async def release(self) -> None:
-        """Load anew after a release, a `forget` or the store's return, or when events expire."""
+        """Load anew after a release, a `forget` or the store's return, or when views expire."""
         service = self._service
         edition, loader = service.edition, service.loader
         if service.store_fault:
             service.overhear(await asyncio.to_thread(service.log.read))
         else:
             service.keep_up()
+            await service.count_due_clicks()
         number = await asyncio.to_thread(service.warehouse.releases.last_number)
         erased = await asyncio.to_thread(service.warehouse.forgotten.settled)
         has_expired = loader.expiry(edition, edition.clock.now) > edition.since

@@ -8,7 +8,7 @@ import numpy as np
 from newsmill.serving.article import turn
 from newsmill.serving.candidates import Moment
 from newsmill.serving.clock import wall
-from newsmill.serving.edition import Edition, Timed
+from newsmill.serving.edition import Edition, Timed, click_of, clicked_in
 from newsmill.serving.lists import Lists, Wish
 from newsmill.serving.published import Published
 from newsmill.serving.reader import Reader
@@ -52,7 +52,7 @@ class Loader:
         try:
             since = self.expiry(edition, max(now, edition.clock.now))
             edition.attach(self.store, since)
-            _apply(edition, events["articles"], [event for event in timed if event[0] >= since])
+            _apply(edition, events["articles"], list(_unexpired(timed, since)))
             # What came meanwhile, so that little is left for the moment of the swap.
             replay(edition, loaded.log.read(), forgotten)
         except StoreDown as fault:
@@ -61,7 +61,7 @@ class Loader:
         return loaded
 
     def expiry(self, edition: Edition, now: float) -> float:
-        """Give the midnight before which events have expired, if the release is older than that."""
+        """Give the midnight before which impressions have expired, if the release is older."""
         since = (now // 24 - self.keep_days) * 24
         return since if since > edition.published.until else -np.inf
 
@@ -84,6 +84,15 @@ def _apply(edition: Edition, articles: list[Event], events: list[Timed]) -> None
     for some in steps(events):
         edition.count(some)
         edition.tables.keep([])
+
+
+def _unexpired(events: list[Timed], since: float) -> Iterator[Timed]:
+    """Of what is older, keep the clicks: a reader must never be offered what they have read."""
+    for at, event in events:
+        if at >= since:
+            yield at, event
+        else:
+            yield from ((at, click_of(event["user_id"], name, at)) for name in clicked_in(event))
 
 
 def _of_readers(events: dict[Kind, list[Event]], forgotten: Collection[str]) -> Iterator[Event]:

@@ -20,6 +20,7 @@ from newsmill.serving.loading import Loaded, Loader
 from newsmill.serving.reader import Reader
 from newsmill.serving.store import StoreDown
 from newsmill.serving.story_table import AFTER, row_keys
+from newsmill.serving.texts import FEATURES, TextFeatures
 from newsmill.warehouse.forgotten import digest
 from newsmill.warehouse.live_log import Event, Kind, LogWriter
 from newsmill.warehouse.view import current_release
@@ -100,24 +101,26 @@ class Service:
             self.store_fault = str(fault)
 
     async def record(self, kind: Kind, events: list[Event]) -> None:
-        """Log events durably, or raise OSError. Then count them."""
-        if kind != "articles" and self.forgotten:
+        """Log clicks or impressions durably, or raise OSError. Then count them."""
+        if self.forgotten:
             events = [event for event in events if digest(event["user_id"]) not in self.forgotten]
-        try:
-            self.writer.append(kind, events)
-            await asyncio.to_thread(self.writer.sync)
-        except OSError as error:
-            if not self.is_log_failing:
-                log.warning("The log can't be written, so events are refused: %s", error)
-            self.is_log_failing = True
-            raise
-        self.is_log_failing = False
-        for some in loading.steps(events):
-            if kind == "articles":
-                self._revise(some)
-            else:
-                self._count(some)
+        await self._log(kind, events)
+        await self._count_in_steps(events)
+
+    async def record_articles(
+        self, versions: list[Event], features: list[TextFeatures | None], edition: Edition
+    ) -> None:
+        """Like `record`. The features come from that edition's models, and fit no other."""
+        await self._log("articles", versions)
+        for version, own in zip(versions, features, strict=True):
+            self._revise(
+                [version | {FEATURES: own} if own and edition is self.edition else version]
+            )
             await asyncio.sleep(0)
+        await self.count_due_clicks()
+
+    async def count_due_clicks(self) -> None:
+        await self._count_in_steps(self.edition.due_clicks())
 
     def moment(self, at: float | None = None) -> Moment:
         """Counts can't go back in time, and no request can look past an embargo."""
@@ -173,6 +176,22 @@ class Service:
 
     def is_forgotten(self, user: str) -> bool:
         return bool(self.forgotten) and digest(user) in self.forgotten
+
+    async def _log(self, kind: Kind, events: list[Event]) -> None:
+        try:
+            self.writer.append(kind, events)
+            await asyncio.to_thread(self.writer.sync)
+        except OSError as error:
+            if not self.is_log_failing:
+                log.warning("The log can't be written, so events are refused: %s", error)
+            self.is_log_failing = True
+            raise
+        self.is_log_failing = False
+
+    async def _count_in_steps(self, events: list[Event]) -> None:
+        for some in loading.steps(events):
+            self._count(some)
+            await asyncio.sleep(0)
 
     def _revise(self, articles: list[Event]) -> None:
         if not self.store_fault:

@@ -19,7 +19,7 @@ class ServeSettings(Section):
     interleave: list[str] = Field([])
     """Two rankers that share every list: `blend`, `fixed`, or a signal of `[weights]`."""
     keep_days: int = Field(3, ge=1, le=365)
-    """Events that no release has counted leave the server's tables after this many whole days."""
+    """Views that no release has counted leave the server after this many days. Reads stay."""
 
     @field_validator("interleave", mode="before")
     @classmethod

@@ -1,6 +1,7 @@
 """A new article's vector, and the article that it is a copy of."""
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict
 
 from newsmill.inference.autoencoder import Encoder
 from newsmill.inference.sentences import CHARACTERS_PER_TOKEN, SentenceEncoder, require_extra
@@ -10,6 +11,20 @@ from newsmill.similarity.copies import HOURS_BY_SHINGLES, band_rows, bucket_keys
 from newsmill.text.shingles import shingles
 from newsmill.text.words import TEXT_FIELDS, VocabularySettings, WordSplitter
 from newsmill.warehouse.columns import flatten
+
+# The key under which a version of an article carries its `TextFeatures`.
+FEATURES = "features"
+
+
+class TextFeatures(BaseModel):
+    """All that lists need of a text. It is slow to compute, and depends on the release alone."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+    vector: list[float] | None
+    entities: dict[str, float]
+    shingles: int
+    band_keys: list[int]
 
 
 class Embedder:
@@ -41,35 +56,47 @@ class Embedder:
         return self._encoder.encode(words, np.array([0, len(words)]))[0] if self._encoder else None
 
 
+class Bands:
+    """Hashes a text as the release's `article_signatures` does."""
+
+    def __init__(self, published: Published) -> None:
+        self.rows = band_rows(published.settings["duplicates"]["threshold"])
+        self._seed = published.settings["run"]["seed"]
+        self.count = len(self._keys(np.zeros(1, np.uint64)))
+
+    def of(self, row: Row) -> tuple[int, list[int]]:
+        """Give the number of the text's shingles, and its key in each band."""
+        body = row.get("body") or row.get("description") or ""
+        hashes = shingles(f"{row.get('headline') or ''}\n{body}")
+        return len(hashes), self._keys(hashes).tolist() if len(hashes) else []
+
+    def _keys(self, hashes: np.ndarray) -> np.ndarray:
+        return bucket_keys(hashes, np.array([0, len(hashes)]), self.rows, self._seed)[0]
+
+
 class Copies:
     """Finds near-duplicates by their share of bands alone, since the server has no bodies."""
 
     def __init__(self, published: Published) -> None:
-        threshold = published.settings["duplicates"]["threshold"]
-        self._rows, self._seed = band_rows(threshold), published.settings["run"]["seed"]
-        bands = self._keys_of(np.zeros(1, np.uint64)).size
+        threshold, bands = published.settings["duplicates"]["threshold"], Bands(published)
         # Half of what a pair at the threshold shares on average.
-        self._least = max(bands * threshold**self._rows / 2, 2)
-        self._keys = np.zeros((len(published.ids), bands), np.int64)
+        self._least = max(bands.count * threshold**bands.rows / 2, 2)
+        self._keys = np.zeros((len(published.ids), bands.count), np.int64)
         if signed := published.table("article_signatures", "article_id", "keys"):
-            keys = flatten(signed["keys"])[0].to_numpy().reshape(len(signed), bands)
+            keys = flatten(signed["keys"])[0].to_numpy().reshape(len(signed), bands.count)
             self._keys[published.numbers(signed["article_id"])] = keys
 
     def original(self, number: int, row: Row, dates: np.ndarray) -> int | None:
         """Remember an article's text, and give the closest copy. `dates` has every article."""
-        body = row.get("body") or row.get("description") or ""
-        hashes = shingles(f"{row.get('headline') or ''}\n{body}")
+        text: TextFeatures = row[FEATURES]
         self._keys = grown(self._keys, len(dates))
         self._keys[number] = 0
-        if not len(hashes):
+        if not text.shingles:
             return None
-        keys = self._keys_of(hashes)
+        keys = np.array(text.band_keys, np.int64)
         shared = (self._keys[: len(dates)] == keys).sum(1)
         self._keys[number] = keys
         for size, lifetime in sorted(HOURS_BY_SHINGLES.items(), reverse=True):
-            if len(hashes) < size:
+            if text.shingles < size:
                 shared[np.abs(dates - dates[number]) > lifetime] = 0
         return int(shared.argmax()) if shared.max() >= self._least else None
-
-    def _keys_of(self, hashes: np.ndarray) -> np.ndarray:
-        return bucket_keys(hashes, np.array([0, len(hashes)]), self._rows, self._seed)[0]
