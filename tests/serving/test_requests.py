@@ -59,7 +59,6 @@ def test_a_bad_body_is_refused_whole_and_the_answer_names_the_field(site, server
         ("impressions", SHOWN | {"clicked": ["a2"]}, 422, "clicked"),
         ("impressions", [SHOWN] * 1001, 413, "body"),
         ("articles", {"article_id": "a1"}, 422, "headline"),
-        ("articles", article(1, status="draught"), 422, "status"),
         ("articles", article(1, version=2**63), 422, "version"),
         ("articles", article(1, updated_at="2199-01-01T00:00Z"), 422, "updated_at"),
         ("articles", article(1, body="word " * 700_000), 422, "body"),

@@ -44,7 +44,7 @@ def test_a_few_busy_readers_with_tastes_of_their_own_make_no_false_winner():
     """Each reader always clicks one ranker's choice. The busiest makes a quarter of the clicks."""
     rng, named = random.Random(1), 0
     for _ in range(60):
-        trial = Trial(["blend", "fixed"], ProcessStore())
+        trial = Trial(["blend", "fixed"], ProcessStore(), digest=str)
         tastes, winners = rng.choices("ab", k=40), set()
         for reader in rng.choices(range(40), [1 / n for n in range(1, 41)], k=100):
             trial.shown(str(reader), 0, ["a", "b"], [0, 1])

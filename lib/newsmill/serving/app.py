@@ -13,6 +13,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import ClientDisconnect
 
 from newsmill.errors import NewsmillError
+from newsmill.formats.statuses import DOUBT
 from newsmill.serving import bodies, front_page, newsroom, queries
 from newsmill.serving.article import has_text
 from newsmill.serving.bodies import MAX_BODY_BYTES, MAX_EXCLUDED, MAX_K, Refusal
@@ -142,14 +143,16 @@ def _add_events(routes: APIRouter, service: Service, metrics: Metrics) -> None:
         events = bodies.events(kind, await body_of(request), service.edition)
         return await answer(kind, events, service.record(kind, events))
 
-    async def answer(kind: Kind, events: list[Event], recording: Awaitable[None]) -> Response:
+    async def answer(
+        kind: Kind, events: list[Event], recording: Awaitable[None], **notes: object
+    ) -> Response:
         try:
             await recording
         except OSError as error:
             detail = f"The log can't be written: {error.strerror}. Send this again later."
             return JSONResponse({"detail": detail}, 503)
         metrics.events.labels(kind).inc(len(events))
-        return _json({"accepted": len(events)})
+        return _json({"accepted": len(events), **{k: v for k, v in notes.items() if v}})
 
     @routes.post("/clicks")
     async def clicks(request: Request) -> Response:
@@ -166,8 +169,14 @@ def _add_events(routes: APIRouter, service: Service, metrics: Metrics) -> None:
         if not service.store_fault:
             # A version is dated by the one before it, which another process may have taken.
             service.keep_up()
+        doubts = [
+            {"article_id": row["article_id"], "reason": row.pop(DOUBT)}
+            for row in rows
+            if DOUBT in row
+        ]
         rows = list(bodies.in_turn(rows, service.edition.catalogue))
-        return await answer("articles", rows, service.record_articles(rows, features, edition))
+        recording = service.record_articles(rows, features, edition)
+        return await answer("articles", rows, recording, withheld=doubts)
 
 
 def _add_watching(routes: APIRouter, service: Service, follower: Follower, own: Metrics) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from hashlib import blake2b
 from typing import Annotated, Any
-from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
@@ -22,9 +21,11 @@ from pydantic import (
 )
 from pydantic_core import from_json
 
-from newsmill.formats import articles
-from newsmill.formats.finishing import finish
+from newsmill.formats import posted
 from newsmill.formats.records import Unreadable
+from newsmill.formats.settings import InputSettings
+from newsmill.formats.statuses import DOUBT
+from newsmill.formats.times import OPEN_ENDED
 from newsmill.serving import clock
 from newsmill.serving.article import NEVER, Article, has_text, revised
 from newsmill.serving.catalogue import Catalogue
@@ -53,9 +54,9 @@ class Refusal(Exception):
 
 
 class Limits(BaseModel):
-    """What times are judged by."""
+    """What times and statuses are judged by."""
 
-    zone: str
+    inputs: InputSettings
     now: datetime
 
 
@@ -69,9 +70,12 @@ def _as_id(given: object) -> object:
 
 def _in_utc(time: datetime, info: ValidationInfo) -> datetime:
     assert info.context
+    if info.field_name in OPEN_ENDED and time.year >= FOREVER.year:
+        return FOREVER
     if not 1900 <= time.year <= FOREVER.year:
         raise ValueError(f"give a year from 1900 to {FOREVER.year}")
-    return time.replace(tzinfo=time.tzinfo or ZoneInfo(info.context.zone)).astimezone(UTC)
+    zone = time.tzinfo or info.context.inputs.zone_of(info.field_name or "")
+    return time.replace(tzinfo=zone).astimezone(UTC)
 
 
 def _not_ahead(time: datetime, info: ValidationInfo) -> datetime:
@@ -133,6 +137,7 @@ _TYPES: dict[Any, Any] = {
 _FIELDS: dict[str, Any] = {
     **{f.name: (_TYPES[f.type] | None, None) for f in ARTICLES.schema if f.name != "source"},
     "article_id": (Id, ...),
+    "status": (Annotated[str, BeforeValidator(_from_number)] | None, None),
     "updated_at": (Past | None, None),
 }
 _SHAPES: dict[Kind, type[_Sent]] = {
@@ -153,7 +158,9 @@ def events(kind: Kind, body: bytes, edition: Edition) -> list[Event]:
     for number, entry in enumerate(entries):
         try:
             event = _SHAPES[kind].model_validate(entry, context=limits).model_dump()
-            found.append(_article(event) if kind == "articles" else _dated(event, now))
+            found.append(
+                _article(event, limits.inputs) if kind == "articles" else _dated(event, now)
+            )
         except (ValidationError, Refusal) as error:
             fault = (
                 error if isinstance(error, Refusal) else refusal(error.errors()[0], _SHAPES[kind])
@@ -176,9 +183,10 @@ def text(body: bytes) -> tuple[Event, list[str] | None]:
         raise Refusal(fault.field or "body", fault.cause) from None
     row = {"headline": given.headline, "body": given.text, "language": given.language}
     try:
-        return _article({"article_id": "text", **row}), given.targets
+        article = _article({"article_id": "text", **row}, InputSettings())
     except Refusal as fault:
         raise Refusal("text", fault.cause) from None
+    return {k: v for k, v in article.items() if k not in ("status", DOUBT)}, given.targets
 
 
 def moment(text: str, edition: Edition) -> datetime:
@@ -208,7 +216,7 @@ def _parsed(body: bytes) -> object:
 
 def _limits(edition: Edition) -> Limits:
     now = max(datetime.now(UTC), edition.release.until)
-    return Limits(zone=edition.published.settings["inputs"]["timezone"] or "UTC", now=now)
+    return Limits(inputs=InputSettings(**edition.published.settings["inputs"]), now=now)
 
 
 def _dated(event: Event, now: datetime) -> Event:
@@ -224,21 +232,17 @@ def _dated(event: Event, now: datetime) -> Event:
     return event
 
 
-def _article(given: Event) -> Event:
-    """Clean an article as ingest does one of a table."""
+def _article(given: Event, inputs: InputSettings) -> Event:
+    """Clean an article as ingest does one of a table. Why a doubt withholds it is under `DOUBT`."""
     texts = {k: v.strip() for k, v in given.items() if isinstance(v, str) and k != "article_id"}
     row = {field: value for field, value in (given | texts).items() if value or value == 0}
     if len(row) == 1:
         raise Refusal("headline", "the article has an id and nothing else")
-    for field, clean in [("status", _name_status), ("body", articles.keep_public)]:
-        try:
-            clean(row)
-        except Unreadable as error:
-            raise Refusal(field, str(error)) from None
-    [(table, [kept])] = finish([row], SOURCE)
-    if table is not ARTICLES:
-        raise Refusal("body", kept["reason"])
-    return {field: value for field, value in kept.items() if value or value == 0}
+    try:
+        kept, doubt = posted.article(row, inputs)
+    except Unreadable as error:
+        raise Refusal("body", str(error)) from None
+    return {field: value for field, value in (kept | {DOUBT: doubt}).items() if value or value == 0}
 
 
 def in_turn(rows: list[Event], catalogue: Catalogue) -> Iterator[Event]:
@@ -265,7 +269,3 @@ def _implied(row: Event, old: Article | None, now: datetime) -> Event:
     if old.embargoed_until != NEVER and has_text(row):
         times["embargoed_until"] = clock.moment(old.embargoed_until)
     return times
-
-
-def _name_status(row: Event) -> None:
-    row["status"] = articles.status(row.get("status"))

@@ -20,7 +20,6 @@ from newsmill.serving.story_table import StoryTable
 from newsmill.serving.texts import FEATURES, TextFeatures
 from newsmill.serving.user_table import UserTable
 from newsmill.warehouse import live_lines
-from newsmill.warehouse.forgotten import digest
 from newsmill.warehouse.live_lines import Event
 
 # A click or an impression, after the time at which it counts.
@@ -130,7 +129,7 @@ class Edition:
         for at, event in events:
             if numbered := self._numbered(at, event):
                 by_reader[event["user_id"]].append(numbered)
-        keys = [reader_key(digest(user)) for user in by_reader]
+        keys = [reader_key(self.published.digest(user)) for user in by_reader]
         latest = max(at for at, _ in events)
         while True:
             rows = self.tables.read(keys)
@@ -152,7 +151,7 @@ class Edition:
         return due
 
     def reader(self, user: str) -> Reader:
-        [row] = self.tables.read([reader_key(digest(user))])
+        [row] = self.tables.read([reader_key(self.published.digest(user))])
         # After the row, so that every article in it is known.
         self.catch_up()
         return self._reader(user, row)

@@ -37,16 +37,16 @@ class Follower:
         is_due = await self._store_answers() if service.store_fault else has_expired
         if is_due or (number, erased) != (edition.release.number, edition.published.erased):
             release = await asyncio.to_thread(current_release, service.warehouse, "serve")
-            service.adopt(await asyncio.to_thread(loader.load, release, edition.clock.now))
+            loaded = await asyncio.to_thread(loader.load, release, edition.clock.now)
+            # The service must know of every `forget` that the new edition does.
+            await self.forgotten()
+            service.adopt(loaded)
             if release.number != edition.release.number:
                 log.info("Serving release %d.", release.number)
 
     async def forgotten(self) -> None:
         service = self._service
-        digests = set(await asyncio.to_thread(service.warehouse.forgotten.digests))
-        new = digests - service.forgotten
-        service.forget(digests)
-        if new:
+        if new := service.forget(await asyncio.to_thread(service.warehouse.forgotten.markers)):
             # A click may have been logged since `forget` went through the files.
             await asyncio.to_thread(service.writer.scrub, new)
 

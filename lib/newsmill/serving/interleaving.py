@@ -4,7 +4,7 @@ import json
 import math
 import random
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from scipy.optimize import brentq
@@ -12,7 +12,6 @@ from scipy.special import betaln, xlog1py, xlogy
 
 from newsmill.serving.edition import Timed, clicked_in, reader_key
 from newsmill.serving.store import Store
-from newsmill.warehouse.forgotten import digest
 from newsmill.warehouse.schemas import CLICK_MINUTES
 
 ERROR_RATE = 0.05
@@ -27,7 +26,8 @@ class Trial:
     the same readers a new chance of a false winner at every look.
     """
 
-    def __init__(self, rankers: Sequence[str], store: Store) -> None:
+    def __init__(self, rankers: Sequence[str], store: Store, digest: Callable[[str], str]) -> None:
+        self._digest = digest
         self.rankers, self._votes = rankers, store.votes(":".join(rankers))
         self._coin = random.Random()
 
@@ -38,11 +38,11 @@ class Trial:
 
     def shown(self, user: str, at: float, articles: list[str], turns: list[int]) -> None:
         draft = json.dumps([at, dict(zip(articles, turns, strict=False))])
-        self._votes.remember(reader_key(digest(user)), draft.encode())
+        self._votes.remember(reader_key(self._digest(user)), draft.encode())
 
     def clicked(self, events: Sequence[Timed]) -> None:
         clicks = [
-            (reader_key(digest(event["user_id"])), at, article)
+            (reader_key(self._digest(event["user_id"])), at, article)
             for at, event in events
             for article in clicked_in(event)
         ]

@@ -1,6 +1,6 @@
 """From a release and the log to an edition. It takes seconds, so it runs beside the requests."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,7 +15,7 @@ from newsmill.serving.reader import Reader
 from newsmill.serving.store import Store, StoreDown
 from newsmill.settings import Values
 from newsmill.warehouse.folder import Folder
-from newsmill.warehouse.forgotten import digest
+from newsmill.warehouse.forgotten import Markers
 from newsmill.warehouse.live_log import Event, Kind, LogReader
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.store import Warehouse
@@ -47,7 +47,7 @@ class Loader:
         loaded = Loaded(Lists(edition), LogReader(self.warehouse, release, self.spool))
         # The first list parses the blend's trees.
         loaded.lists.recommend(Reader(), Wish(1, Moment(edition.clock.now, wall())))
-        forgotten, events = set(self.warehouse.forgotten.digests()), loaded.log.read()
+        forgotten, events = self.warehouse.forgotten.markers(), loaded.log.read()
         timed = edition.timed(_of_readers(events, forgotten))
         try:
             since = self.expiry(edition, max(now, edition.clock.now))
@@ -66,7 +66,7 @@ class Loader:
         return since if since > edition.published.until else -np.inf
 
 
-def replay(edition: Edition, events: dict[Kind, list[Event]], forgotten: Collection[str]) -> None:
+def replay(edition: Edition, events: dict[Kind, list[Event]], forgotten: Markers) -> None:
     try:
         _apply(edition, events["articles"], edition.timed(_of_readers(events, forgotten)))
     except StoreDown:
@@ -95,6 +95,6 @@ def _unexpired(events: list[Timed], since: float) -> Iterator[Timed]:
             yield from ((at, click_of(event["user_id"], name, at)) for name in clicked_in(event))
 
 
-def _of_readers(events: dict[Kind, list[Event]], forgotten: Collection[str]) -> Iterator[Event]:
+def _of_readers(events: dict[Kind, list[Event]], forgotten: Markers) -> Iterator[Event]:
     both = events["impressions"] + events["clicks"]
-    return (event for event in both if not forgotten or digest(event["user_id"]) not in forgotten)
+    return (event for event in both if not forgotten.keep_out(event["user_id"], event["at"]))

@@ -23,6 +23,7 @@ class Published:
         self._warehouse, self._view = warehouse, View(warehouse, release)
         # `forget` rewrites a release's tables, so this is asked before any of them is read.
         self.erased = warehouse.forgotten.settled()
+        self.digest = warehouse.forgotten.digest
         pace = self.table("pace")
         self.half_life: float = pace["half_life_hours"][0].as_py() if pace else 1.0
 

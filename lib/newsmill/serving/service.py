@@ -21,7 +21,7 @@ from newsmill.serving.reader import Reader
 from newsmill.serving.store import StoreDown
 from newsmill.serving.story_table import AFTER, row_keys
 from newsmill.serving.texts import FEATURES, TextFeatures
-from newsmill.warehouse.forgotten import digest
+from newsmill.warehouse.forgotten import Markers
 from newsmill.warehouse.live_log import Event, Kind, LogWriter
 from newsmill.warehouse.view import current_release
 
@@ -37,13 +37,19 @@ class Service:
         self.loader, self.warehouse = loader, loader.warehouse
         release = current_release(self.warehouse, "serve")
         self.writer = LogWriter(self.warehouse, loader.spool)
-        self.trial = Trial(interleave, loader.store) if interleave else None
-        self.forgotten: set[str] = set()
+        forgotten = self.warehouse.forgotten
+        self.trial = Trial(interleave, loader.store, forgotten.digest) if interleave else None
+        self.forgotten = forgotten.markers()
         self.store_fault: str | None = None
         self.is_log_failing = False
         self._latest: OrderedDict[str, list[str]] = OrderedDict()
         self.adopt(loader.load(release, -np.inf))
-        self.forget(set(self.warehouse.forgotten.digests()))
+        self.forget(forgotten.markers())
+        if self.trial and not self.store_fault:
+            # A shared store may have the marks of voters who were forgotten while no server ran.
+            with self.using_store():
+                for marker in self.forgotten.all:
+                    self.trial.forget(marker.digest)
 
     @property
     def edition(self) -> Edition:
@@ -52,7 +58,7 @@ class Service:
     def adopt(self, loaded: Loaded) -> None:
         """Swap editions. Nothing else runs meanwhile, so the new one misses none of our events."""
         self.lists, events = loaded.lists, loaded.log.read_own(self.writer)
-        self.log = loaded.log
+        self.log, self._erased = loaded.log, set(self.edition.published.erased)
         was_down, self.store_fault = self.store_fault, None
         with self.using_store():
             if loaded.fault:
@@ -60,7 +66,7 @@ class Service:
                 self.edition.revise_alone(events["articles"])
                 raise loaded.fault
             loading.replay(self.edition, events, self.forgotten)
-            self.edition.tables.keep([reader_key(name) for name in self.forgotten])
+            self._drop_forgotten(self.forgotten)
             if was_down:
                 log.warning("The store is back, and has the events that it missed.")
 
@@ -79,16 +85,23 @@ class Service:
             self.edition.tables.keep([])
             self.edition.catch_up()
 
-    def forget(self, digests: set[str]) -> None:
-        new, self.forgotten = digests - self.forgotten, digests
-        for user in [user for user in self._latest if digest(user) in new] if new else ():
+    def forget(self, markers: Markers) -> Markers:
+        """Take the warehouse's markers, and give those that are new."""
+        new, self.forgotten = markers - self.forgotten, markers
+        for user in list(filter(new.of, self._latest)) if new else ():
             del self._latest[user]
         if not self.store_fault:
             with self.using_store():
-                self.edition.tables.keep([reader_key(name) for name in new])
-                for name in new:
-                    if self.trial:
-                        self.trial.forget(name)
+                self._drop_forgotten(new)
+        return new
+
+    def _drop_forgotten(self, markers: Markers) -> None:
+        """Remove rows from before a `forget`. An edition that was loaded after it has none."""
+        digests = {marker.digest for marker in markers.all if marker.name not in self._erased}
+        self.edition.tables.keep([reader_key(digest) for digest in digests])
+        for digest in digests:
+            if self.trial:
+                self.trial.forget(digest)
 
     @contextmanager
     def using_store(self) -> Iterator[None]:
@@ -103,7 +116,7 @@ class Service:
     async def record(self, kind: Kind, events: list[Event]) -> None:
         """Log clicks or impressions durably, or raise OSError. Then count them."""
         if self.forgotten:
-            events = [event for event in events if digest(event["user_id"]) not in self.forgotten]
+            events = [e for e in events if not self.forgotten.keep_out(e["user_id"], e["at"])]
         await self._log(kind, events)
         await self._count_in_steps(events)
 
@@ -175,7 +188,8 @@ class Service:
         return [known[name] for name in ids if name in known]
 
     def is_forgotten(self, user: str) -> bool:
-        return bool(self.forgotten) and digest(user) in self.forgotten
+        """Hold from a `forget` until an edition without the reader's old rows is loaded."""
+        return any(marker.name not in self._erased for marker in self.forgotten.of(user))
 
     async def _log(self, kind: Kind, events: list[Event]) -> None:
         try:
