@@ -67,7 +67,7 @@ def _forget_sources(warehouse: Warehouse, lost: Collection[str]) -> list[str]:
         sieve = Sieve(warehouse, "digest", pc.field("digest").isin(list(names.values())))
         for commit in _commits(warehouse):
             if added := commit.tables.get(SOURCES.name):
-                _update(warehouse, commit, {SOURCES.name: sieve.sift(SOURCES.name, added)})
+                _update(warehouse, commit, {SOURCES.name: sieve.rewrite(SOURCES.name, added)})
     return sorted(names)
 
 

@@ -13,7 +13,7 @@ from newsmill.warehouse import upkeep
 from newsmill.warehouse.forgotten import Markers
 from newsmill.warehouse.schemas import CLICKS, IMPRESSIONS
 from newsmill.warehouse.store import Warehouse
-from newsmill.warehouse.upkeep import F, Sieve
+from newsmill.warehouse.upkeep import Sieve
 
 
 def convert_plain_markers(warehouse: Warehouse) -> None:
@@ -35,16 +35,9 @@ def erase(warehouse: Warehouse, pending: Markers, given: Sequence[str] = ()) -> 
     # By digest, since a reader of an earlier `forget` may be in the server's log alone.
     lines = blank_readers(warehouse, pending.at_any_time())
     sieve = Sieve(warehouse, "user_id", pc.field("user_id").isin(users))
-
-    def sifted(tables: dict[str, F]) -> dict[str, F]:
-        return {name: sieve.sift(name, f) if f.reader_column else f for name, f in tables.items()}
-
-    for commit in warehouse.history(warehouse.commits.last_number()) if users else ():
-        if (tables := sifted(commit.tables)) != commit.tables:
-            warehouse.commits.replace(commit.model_copy(update={"tables": tables}))
-    for manifest in upkeep.manifests(warehouse).values() if users else ():
-        if (outputs := sifted(manifest.outputs)) != manifest.outputs:
-            upkeep.replace_manifest(warehouse, manifest.model_copy(update={"outputs": outputs}))
+    if users:
+        sieve.rewrite_commits(lambda _, files: files.reader_column)
+        sieve.rewrite_outputs(lambda _, files: files.reader_column)
     upkeep.sweep(warehouse, staging=True)
     for release in last_of_each(warehouse):
         if release.trained_run in shown:

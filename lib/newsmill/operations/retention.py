@@ -40,7 +40,7 @@ def drop_old(warehouse: Warehouse, current: Release, settings: RetentionSettings
             if added.earliest and added.earliest >= horizon:
                 continue
             sieve = Sieve(warehouse, column, pc.field(column) < horizon)
-            tables[table] = kept = sieve.sift(table, added)
+            tables[table] = kept = sieve.rewrite(table, added)
             kept.hours = [hour for hour in added.hours if hour.last >= horizon]
             if not kept.rows:
                 kept.paths, kept.checksums = [], {}

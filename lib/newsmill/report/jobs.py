@@ -1,9 +1,11 @@
 """What the jobs' manifests tell: their order, the training curves and the blend's features."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 from newsmill.report.axis import Axis
+from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.records import Manifest, Release
 from newsmill.warehouse.store import Warehouse
 
@@ -37,10 +39,12 @@ def manifests(warehouse: Warehouse, release: Release | None) -> list[Manifest]:
     found: dict[str, Manifest] = {}
 
     def visit(version_id: str) -> None:
-        if version_id not in found and (manifest := warehouse.maker(version_id)):
-            for earlier in manifest.inputs.values():
-                visit(earlier)
-            found[version_id] = manifest
+        # The release before may have a damaged manifest, which this one has replaced.
+        with suppress(DamagedFile):
+            if version_id not in found and (manifest := warehouse.maker(version_id)):
+                for earlier in manifest.inputs.values():
+                    visit(earlier)
+                found[version_id] = manifest
 
     for version_id in release.tables.values() if release else ():
         visit(version_id)

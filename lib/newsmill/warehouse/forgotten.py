@@ -37,9 +37,6 @@ def _sha256(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-digest = _sha256
-
-
 def _keyed(secret: str, plain_digest: str) -> str:
     """Hash the plain hash, so that a plain marker can be converted without the reader's id."""
     return _sha256(secret + plain_digest)
@@ -99,9 +96,6 @@ class Forgotten:
     def add_span(self, user: str, first: datetime, last: datetime) -> None:
         """Keep out a reader's events of this span too."""
         self._store(Marker(self.digest(user), microseconds(first), microseconds(last)))
-
-    def digests(self) -> list[str]:
-        return list(filter(str.isalnum, self._folder.names()))
 
     def markers(self) -> Markers:
         return Markers(self._secret, (marker for _, marker in self._stored()))

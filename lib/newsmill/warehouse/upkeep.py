@@ -4,7 +4,9 @@ New files are written first, then the record that names them, and what no record
 So each may be killed at any point, and run again.
 """
 
-from collections.abc import Collection, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from typing import TypeVar
 
 import pyarrow as pa
@@ -12,33 +14,68 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from newsmill.warehouse import sealed
+from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.records import Files, Manifest
 from newsmill.warehouse.store import Warehouse
 
 F = TypeVar("F", bound=Files)
-BATCH_ROWS = 262_144
+# Small enough for rows that hold whole articles.
+BATCH_ROWS = 16_384
 
 
-class Sieve:
+class Rewriter(ABC):
+    """Replaces files with changed copies. Versions share files, so each is done once."""
+
+    def __init__(self, warehouse: Warehouse) -> None:
+        self._warehouse = warehouse
+        self._done: dict[str, tuple[str, int]] = {}
+
+    @abstractmethod
+    def _rewritten(self, table: str, files: Files, path: str) -> tuple[str, int]:
+        """Give the path of a file's replacement, or its own, and how many rows it has lost."""
+
+    def rewrite(self, table: str, files: F) -> F:
+        for path in files.paths:
+            if path in self._done:
+                continue
+            try:
+                self._done[path] = self._rewritten(table, files, path)
+            except DamagedFile:
+                if files.is_input:
+                    raise
+                # It may hold what must go. Its record goes on naming it, so a run rebuilds it.
+                self._warehouse.root.remove(path)
+                self._done[path] = path, 0
+        paths = [self._done[path][0] for path in files.paths]
+        if paths == files.paths:
+            return files.model_copy()
+        rows = files.rows and files.rows - sum(self._done[path][1] for path in files.paths)
+        changed = files.model_copy(update={"paths": paths, "rows": rows})
+        return self._warehouse.with_checksums(changed)
+
+    def rewrite_commits(self, is_wanted: Callable[[str, Files], object]) -> None:
+        for commit in self._warehouse.history(self._warehouse.commits.last_number()):
+            if (tables := self._each(commit.tables, is_wanted)) != commit.tables:
+                self._warehouse.commits.replace(commit.model_copy(update={"tables": tables}))
+
+    def rewrite_outputs(self, is_wanted: Callable[[str, Files], object]) -> None:
+        for manifest in manifests(self._warehouse).values():
+            if (outputs := self._each(manifest.outputs, is_wanted)) != manifest.outputs:
+                replace_manifest(self._warehouse, manifest.model_copy(update={"outputs": outputs}))
+
+    def _each(
+        self, tables: dict[str, F], is_wanted: Callable[[str, Files], object]
+    ) -> dict[str, F]:
+        return {n: self.rewrite(n, f) if is_wanted(n, f) else f for n, f in tables.items()}
+
+
+class Sieve(Rewriter):
     """Rewrites files without the rows that meet a condition on one column."""
 
     def __init__(self, warehouse: Warehouse, column: str, unwanted: pc.Expression) -> None:
+        super().__init__(warehouse)
         self.removed = 0
-        self._warehouse, self._column, self._unwanted = warehouse, column, unwanted
-        # Versions share files.
-        self._done: dict[str, tuple[str, int]] = {}
-
-    def sift(self, table: str, files: F) -> F:
-        for path in files.paths:
-            if path not in self._done:
-                self._done[path] = self._rewritten(table, files, path)
-        results = [self._done[path] for path in files.paths]
-        rows = (files.rows or 0) - sum(removed for _, removed in results)
-        changes = {"paths": [path for path, _ in results], "rows": rows}
-        is_same = changes["paths"] == files.paths
-        return (
-            files if is_same else self._warehouse.with_checksums(files.model_copy(update=changes))
-        )
+        self._column, self._unwanted = column, unwanted
 
     def _rewritten(self, table: str, files: Files, path: str) -> tuple[str, int]:
         batches = read_file(self._warehouse, files, path, [self._column])
@@ -71,10 +108,14 @@ def write_file(warehouse: Warehouse, table: str, batches: Iterator[pa.Table]) ->
 
 
 def manifests(warehouse: Warehouse) -> dict[str, Manifest]:
-    """Give every finished job by its version id."""
+    """Give every finished job by its version id. One whose manifest is damaged is left out."""
     folder = warehouse.root / "manifests"
     names = (f"{job}/{name}" for job in folder.names() for name in folder.names(job))
-    return {name.removesuffix(".json"): sealed.read(folder, name, Manifest) for name in names}
+    found = {}
+    for name in names:
+        with suppress(DamagedFile):
+            found[name.removesuffix(".json")] = sealed.read(folder, name, Manifest)
+    return found
 
 
 def replace_manifest(warehouse: Warehouse, manifest: Manifest) -> None:
@@ -101,7 +142,8 @@ def readers(warehouse: Warehouse) -> Iterator[str]:
     """Give the readers of each stored file."""
     owners = {p: files for files in _named(warehouse) if files.reader_column for p in files.paths}
     for path, files in owners.items():
-        with warehouse.open(files, path) as file:
+        # The rewrite that follows deals with a damaged file.
+        with suppress(DamagedFile), warehouse.open(files, path) as file:
             yield from pq.ParquetFile(file).read(["user_id"])[0].unique().drop_null().to_pylist()
 
 
