@@ -14,6 +14,7 @@ CATALOGUE = {
     "seven": "https://example.org/story.php?id=7&lang=de&utm_source=feed",
     "eight": "https://example.org/story.php?id=8&lang=de",
     "relative": "/sport/final",
+    "slashless": "sport/cup",
     "here": "https://example.org/same",
     "there": "https://example.net/same",
     "fed": "https://example.org/fed?source=rss",
@@ -30,6 +31,7 @@ LOGGED = {
     "https://example.org/story.php?gclid=z&lang=de&id=7": "seven",
     "/story.php?id=8&amp;lang=de": "eight",
     "https://example.org/sport/final?utm_campaign=c": "relative",
+    "/sport/cup": "slashless",
     "https://example.net/same": "there",
     "https://example.org/fed;jsessionid=A1": "fed",
     "https://example.org/s?q=fähre&gad_source=1&srsltid=x": "search",
@@ -40,6 +42,7 @@ UNMATCHED = [
     "https://example.org/story.php?id=9&lang=de",
     "https://example.com/news/brücke+fähre/",
     "/same",
+    "/cup",
     "https://example.org/?utm_source=x",
     "/100%",
 ]
@@ -58,7 +61,7 @@ def test_urls_match_whatever_their_tracking_and_the_rate_is_reported(frame, arti
     kept = [*UNMATCHED, "bridge", "https://example.org/by-id"]
     rows = collect(click_urls(log(frame, [*LOGGED, *kept]), articles, context)).to_pylist()
     assert {row["user_id"]: row["article_id"] for row in rows} == LOGGED | {id: id for id in kept}
-    assert "11 of 16 clicks that name a URL (68.8%)" in context.notes[0]
+    assert "12 of 18 clicks that name a URL (66.7%)" in context.notes[0]
 
 
 @pytest.mark.parametrize("id", ["bridge", "https://example.org/by-id"])

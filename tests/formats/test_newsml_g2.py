@@ -28,7 +28,6 @@ def test_the_latest_version_has_the_expected_fields(read, guid):
     versions = [a for a in read(DPA / "wire").articles if a["article_id"] == guid]
     article = max(versions, key=lambda version: version["version"])
     article["published_at"] = min(v["published_at"] or v["updated_at"] for v in versions)
-    article["status"] = article["status"] or "usable"
     expected = dict(EXPECTED["articles"][guid])
     assert all(words in article["body"] for words in expected.pop("body_has", []))
     assert not any(words in article["body"] for words in expected.pop("body_lacks", []))
@@ -47,7 +46,7 @@ def test_a_wire_yields_nothing_private_and_true_rejects(read):
 
 def test_private_parts_are_left_out_wherever_they_are(read):
     secret = '<span class="np-NonPublic">SECRET</span>'
-    meta = f'<edNote role="x:private">SECRET</edNote><edNote><p>Open {secret}note</p></edNote>'
+    meta = f'<edNote>SECRET</edNote><edNote role="x:public"><p>Open {secret}note</p></edNote>'
     about = f'<description>Sum{secret}mary</description><by pubconstraint="x:y">SECRET</by>'
     text = f'<p>Te{secret}xt<!-- SECRET --></p><note noteclass="editorsnote">SECRET</note>'
     (article,) = read(item(meta, about, f"<inlineXML><body>{text}</body></inlineXML>")).articles

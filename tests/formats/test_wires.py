@@ -313,7 +313,8 @@ def test_values_of_other_json_types_give_rows_or_rejects(read, sample):
         owner[key] = chance.choice(others)
         found = read(json.dumps([sample, item]))
         check(found)
-        assert len(found.articles) + len(found.rejects) == 2
+        lost = [r for r in found.rejects if not r["reason"].startswith("withheld:")]
+        assert len(found.articles) + len(lost) == 2
 
 
 def xhtml(body):
@@ -389,9 +390,10 @@ def test_what_follows_a_document_is_rejected_by_name(read, rest, count, reason):
     [
         ({"id": "a", "uri": "/a", "status": "draft", "renditions": []}, "withheld"),
         ({"guid": "a", "status": "deleted", "associations": []}, "withheld"),
-        ({"uri": "a", "deleted": True}, "canceled"),
-        ({"uri": "a", "deleted_at": "2025-03-03"}, "canceled"),
-        ({"uri": "a", "deleted": 0, "draft": False, "is_published": True}, None),
+        ({"uri": "a", "deleted": True}, "withheld"),
+        ({"uri": "a", "deleted_at": "2025-03-03"}, "withheld"),
+        ({"uri": "a", "retracted": True}, "canceled"),
+        ({"uri": "a", "deleted": 0, "draft": False, "is_published": True}, "usable"),
         ({"uri": "a", "is_published": False}, "withheld"),
         ({"uri": "a", "versioncreated": "2025-03-03", "status": "draft"}, "withheld"),
     ],

@@ -62,7 +62,8 @@ def _index(articles: DataFrame) -> DataFrame:
     Of several articles at one address the newest is found, as a site that reuses it would show.
     """
     url = F.coalesce("url", F.when(F.col("article_id").rlike(ADDRESS), F.col("article_id")))
-    host, path, query = _parts(url)
+    # In "sport/final", the first part is no host.
+    host, path, query = _parts(F.regexp_replace(url, r"^(?:\./)?(?=[^/.:]+(/|$))", "/"))
     page = F.concat(path, query)
     keys = F.array(F.concat(host, page), F.concat(F.lit("*"), page))
     # An article whose url is a site's front page would otherwise collect that page's clicks.

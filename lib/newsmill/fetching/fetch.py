@@ -137,7 +137,7 @@ class _Visit:
                 elif self.settings.max_pages:
                     self.counts["pages left for the next fetch"] += 1
             entry = _merged(story.entry, story.page)
-            if entry.has_text or entry.status:
+            if entry.has_text or entry.is_taken_down:
                 self.counts["articles written"] += self.shelf.store(entry)
 
     def _get_page(self, story: Story, link: str, may_be_private: bool) -> None:
@@ -170,9 +170,10 @@ def _page(response: Response) -> Entry:
 
 def _merged(entry: Entry, page: Entry | None) -> Entry:
     """The feed's word holds, and the page gives the text and fills the gaps."""
-    if page is None or entry.status or page.status:
+    if page is None or entry.is_taken_down or page.is_taken_down:
         return entry
     gaps = {name: value for name, value in vars(page).items() if not getattr(entry, name)}
+    gaps.pop("status", None)
     if entry.updated:
         gaps.pop("published", None)
     # A paywall or a consent notice may leave the page with less than the feed has.

@@ -95,7 +95,7 @@ def _atom(entry: Entry) -> bytes:
             add(item, name, text)
     if entry.status:
         control = etree.SubElement(item, f"{{{_APP}}}control", nsmap={"app": _APP})
-        etree.SubElement(control, f"{{{_APP}}}draft").text = "yes"
+        etree.SubElement(control, f"{{{_APP}}}draft").text = "yes" if entry.is_taken_down else "no"
     paragraphs = "".join(f"<p>{html.escape(line)}</p>" for line in (entry.body or "").splitlines())
     markups = {
         "title": html.escape(entry.headline or ""),

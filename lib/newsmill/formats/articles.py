@@ -4,6 +4,7 @@ import html
 import json
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
@@ -15,8 +16,8 @@ from newsmill.formats.names import ARTICLE_NAMES, EDITORS_NOTES, STATES, plain
 from newsmill.formats.records import Output, Record, Sieve, Unreadable
 from newsmill.formats.settings import InputSettings
 from newsmill.formats.statuses import OwnWords
-from newsmill.formats.times import Clock
-from newsmill.warehouse.schemas import ARTICLES, INTEGER, LABEL_FIELDS, LONG
+from newsmill.formats.times import OPEN_ENDED, Clock
+from newsmill.warehouse.schemas import ARTICLES, FOREVER, INTEGER, LABEL_FIELDS, LONG
 
 TIMES = ("published_at", "updated_at", "embargoed_until", "expires_at", "sent_at")
 _LISTS = (*LABEL_FIELDS, "notes")
@@ -76,10 +77,6 @@ def _columns(
     if field == "status":
         states = (name for name in free if plain(name) in STATES["state"])
         return names + [n for n in states if _has_status(cells.column(table, n), settings.statuses)]
-    if field in TIMES and len(names) > 1:
-        # Beside its date, an `embargo` or `expires` may only say yes or no.
-        times = [name for name in names if not cells.are_flags(cells.column(table, name))]
-        return times or names
     return names
 
 
@@ -102,6 +99,9 @@ def _private_notes(table: pa.Table, settings: InputSettings) -> list[list[Any]]:
 def _values(values: pa.Array, field: str, clock: Clock, sieve: Sieve, own: OwnWords) -> pa.Array:
     if field == "article_id":
         return logs.required_ids(values, field, sieve)
+    if field in OPEN_ENDED and cells.are_flags(values):
+        # Beside its date or in its place, an `embargo` or `expires` may only say yes or no.
+        return flags.read(values, field, sieve)
     if field == "expires_at":
         values = flags.without_stand_ins(values, field)
     if field in TIMES:
@@ -135,19 +135,24 @@ def _article(row: Record, fields: dict[str, str], stated: Record) -> Record:
             record[field] = value.strip() or None
         else:
             record[field] = value
-    record["embargoed_until"] = max(filter(None, row.get("embargoed_until", ())), default=None)
-    record["expires_at"] = min(filter(None, row.get("expires_at", ())), default=None)
+    embargo, expiry = row.get("embargoed_until", ()), row.get("expires_at", ())
+    record["embargoed_until"] = max(_times(embargo), default=FOREVER if True in embargo else None)
+    record["expires_at"] = min(_times(expiry), default=None)
     record = cleaned(record)
     if not any(record.get(field) for field in record if fields.get(field) != fields["article_id"]):
         raise Unreadable("the article has an id and nothing else")
     return record
 
 
+def _times(values: tuple[Any, ...]) -> list[datetime]:
+    return [value for value in values if isinstance(value, datetime)]
+
+
 def cleaned(record: Record) -> Record:
     """Give the record with only its public text. A takedown holds even if its markup is faulty."""
     record = dict(record)
     try:
-        keep_public(record)
+        _keep_public(record)
     except Unreadable:
         if record["status"] not in statuses.TAKEDOWNS:
             raise
@@ -156,11 +161,7 @@ def cleaned(record: Record) -> Record:
     return record
 
 
-def status(word: str | None) -> str | None:
-    return statuses.meaning(word, {})
-
-
-def keep_public(record: Record) -> None:
+def _keep_public(record: Record) -> None:
     """Take out markup where text belongs, what markup hides, and authors' addresses."""
     body, source = record.get("body"), record.get("body_html")
     if body and markup.is_html(body):

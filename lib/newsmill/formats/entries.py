@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from newsmill.formats import markup, prose, withdrawals
+from newsmill.formats import finishing, markup, prose, statuses, wires, withdrawals
 from newsmill.formats.records import Unreadable
 from newsmill.formats.settings import InputSettings
+from newsmill.formats.statuses import OwnWords
 from newsmill.formats.times import Clock
 
 MAX_BYTES = 32 << 20
@@ -23,6 +24,13 @@ _DECLARATION = re.compile(r"""<!ENTITY\s+(\w+)\s+["']((?:[^"'<&]|&#\w+;){0,200})
 _REFERENCE = re.compile(r"&(\w+);")
 _NUMBERED = re.compile(r"&#(?:[xX]([0-9a-fA-F]+)|(\d+));")
 _ENTRY_START = re.compile(r"<(?:item|entry)[\s>]", re.I)
+_BEFORE_ENTRY = re.compile(r"(?=<(?:[\w.-]+:)?(?:item|entry)[\s>])", re.I)
+_LABEL = re.compile(
+    r"<((?:[\w.-]+:)?(?:category|subject|keywords|tags))(?=[\s>/])[^<>]*+"
+    r"(?:(?<=/)>|>(?:[^<]++|<!\[CDATA\[(?:[^\]]++|](?!]>))*+]]>)*+(?:</\1\s*>)?)",
+    re.I,
+)
+_EXCESS = "too-many-labels"
 _AMPERSAND = re.compile(r"&(?!#\d+;|#[xX][0-9a-fA-F]+;|\w+;)")
 _AUTHOR = re.compile(
     r"(<(?:\w+:)?(?:author|creator|name)(?:\s[^<>]*)?>)\s*+"
@@ -51,7 +59,15 @@ class Entry:
     categories: list[str] = field(default_factory=list)
     creators: list[str] = field(default_factory=list)
     status: str | None = None
-    """`withheld` for a draft or a deleted entry, which has only its id and time."""
+    """None unless the feed states one. A draft or a deleted entry has only its id and time."""
+    doubt: str | None = None
+    """What to report if an unknown status withholds the entry."""
+    fault: str | None = None
+    """Why the entry is rejected."""
+
+    @property
+    def is_taken_down(self) -> bool:
+        return self.status in statuses.TAKEDOWNS
 
     @property
     def has_text(self) -> bool:
@@ -68,7 +84,7 @@ class Feed:
     """The places of the items that are no articles, such as a WordPress export's attachments."""
 
 
-def parse(text: str, address: str | None = None) -> Feed:
+def parse(text: str, address: str | None = None, own: OwnWords | None = None) -> Feed:
     """Give the whole entries of a feed, however ill-formed. `address` is where it came from."""
     import feedparser
 
@@ -79,6 +95,7 @@ def parse(text: str, address: str | None = None) -> Feed:
     is_cut_short = not re.search(rf"</{re.escape(root[1])}\s*>|\A[^>]*/>", text, re.I)
     if is_cut_short:
         text = text[: max((end.end() for end in _ENTRY_END.finditer(text)), default=0)]
+    text = "".join(map(_within_label_limit, _BEFORE_ENTRY.split(text)))
     with prose.damage_as("the feed is too malformed to read: download it again"):
         # Given a string or even bytes, feedparser would try it as an address or a file's name.
         parsed = feedparser.parse(io.BytesIO(_AUTHOR.sub(_without_mailbox, text).encode()))
@@ -88,8 +105,12 @@ def parse(text: str, address: str | None = None) -> Feed:
         entries = [_entry(item, parsed.feed, base) for item in items]
     _tell_apart(entries)
     for place, (item, entry) in enumerate(zip(items, entries, strict=True)):
-        if withdrawals.is_held_back(item):
-            entries[place] = Entry(entry.article_id, updated=entry.updated, status="withheld")
+        stated = withdrawals.stated(item, own or {})
+        entry.status = stated["status"]
+        if entry.is_taken_down:
+            entries[place] = Entry(entry.article_id, updated=entry.updated, **stated)
+        elif _EXCESS in item:
+            entry.fault = finishing.too_many("categories")
     entries = _with_deletions(entries, text, base)
     fault = "the feed is cut short: download it again" if is_cut_short else None
     if parsed.bozo and len(_ENTRY_START.findall(text)) > len(parsed.entries):
@@ -111,6 +132,17 @@ def _with_deletions(entries: list[Entry], text: str, base: str | None) -> list[E
         if not (deleted and written and written > deleted):
             entries[place] = deletion
     return entries
+
+
+def _within_label_limit(part: str) -> str:
+    """Put a mark in place of too many labels, since feedparser would compare all their pairs."""
+    count = sum(
+        1 if found[1].lower().endswith(("category", "subject")) else 1 + found[0].count(",")
+        for found in _LABEL.finditer(part)
+    )
+    if count <= finishing.MAX_LABELS:
+        return part
+    return _LABEL.sub("", _LABEL.sub(f"<{_EXCESS}>yes</{_EXCESS}>", part, count=1))
 
 
 def _without_mailbox(author: re.Match[str]) -> str:
@@ -162,7 +194,7 @@ def _entry(item: Any, feed: Any, base: str | None) -> Entry:
     if teaser and len(teaser) > max(_MAX_TEASER, len(body or "")):
         body, body_html, teaser = teaser, teaser_html, None
     entry = Entry(
-        url=url,
+        url=url or wires.page_address(link.get("href") for link in _links(item)),
         headline=prose.line(_text(item.get("title_detail"))[0]),
         description=None if teaser == body else prose.line(teaser),
         body=body,
@@ -218,9 +250,13 @@ def _tell_apart(entries: list[Entry]) -> None:
 
 
 def _link(item: Any, base: str | None, relation: str = "alternate") -> str | None:
+    addresses = (prose.web_address(link.get("href"), base) for link in _links(item, relation))
+    return next(filter(None, addresses), None)
+
+
+def _links(item: Any, relation: str = "alternate") -> list[Any]:
     links = [link for link in item.get("links", []) if link.get("rel") == relation]
-    links.sort(key=lambda link: "html" not in link.get("type", ""))
-    return next(filter(None, (prose.web_address(link.get("href"), base) for link in links)), None)
+    return sorted(links, key=lambda link: "html" not in link.get("type", ""))
 
 
 def _picture(item: Any) -> str | None:

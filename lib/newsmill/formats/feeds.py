@@ -34,7 +34,9 @@ def read(file: File) -> Iterator[Output]:
     if file.kind != "articles":
         raise wrong_flag("a feed of articles", "articles")
     content = prose.content_of(file, entries.MAX_BYTES, "feed")
-    feed = entries.parse(prose.decode(content, otherwise=file.settings.encoding))
+    feed = entries.parse(
+        prose.decode(content, otherwise=file.settings.encoding), own=file.settings.statuses
+    )
     dates = [entry.published or entry.updated for entry in feed.entries]
     clock = Clock(file.settings, lambda: [pa.array(dates, pa.string())])
     records = []
@@ -42,7 +44,9 @@ def read(file: File) -> Iterator[Output]:
         yield reject(file.source, f"item {number}", _NO_POST)
     numbers = filterfalse(set(feed.others).__contains__, count(1))
     for number, entry in zip(numbers, feed.entries, strict=False):
-        if entry.has_text or entry.status:
+        if entry.fault:
+            yield reject(file.source, f"item {number}", entry.fault)
+        elif entry.has_text or entry.is_taken_down:
             records.append(_article(entry, clock, file.source))
         else:
             reason = _NO_TEXT if feed.is_well_formed else _MALFORMED
@@ -57,6 +61,7 @@ def read(file: File) -> Iterator[Output]:
 
 def _article(entry: entries.Entry, clock: Clock, source: str) -> Record:
     fields = dict(vars(entry))
+    del fields["fault"]
     published = prose.first_time(clock, fields.pop("published"))
     updated = prose.first_time(clock, fields.pop("updated"))
     times = {"published_at": published or updated, "updated_at": updated or published}

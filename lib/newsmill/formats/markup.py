@@ -22,6 +22,7 @@ NON_PUBLIC = r"no[nt].?public|not.?for.?(?:pub|print|broadcast|release)|do.?not.
 """The plainest ways of marking something as not for readers, as a pattern."""
 
 _PRIVATE = re.compile(rf"{NON_PUBLIC}|private|internal|confidential|contact|npub|^npa$", re.I)
+_PUBLIC = re.compile(r"(?:^|[\s:/#])public(?:[-_]?notes?)?(?!\S)", re.I)
 _HIDDEN = {"script", "style", "head", "ed-msg", "media-object"}
 _NON_PUBLIC = re.compile(NON_PUBLIC, re.I)
 # A whole class, since `private-equity` is a subject.
@@ -59,6 +60,11 @@ def text_of(element: Element) -> str:
     return " ".join(((from_element(element)[0] if len(element) else element.text) or "").split())
 
 
+def whole_text(element: Element) -> str:
+    """Give an element's text with its private parts, to search and never to store."""
+    return "\n".join(map(str, element.itertext()))
+
+
 def first_text(elements: Iterable[Element]) -> str | None:
     return next(filter(None, map(text_of, elements)), None)
 
@@ -78,6 +84,11 @@ def _has_comment(text: str) -> bool:
 def is_public(element: Element) -> bool:
     """Tell whether a note, a description or a rendition may be shown to readers."""
     return not (element.get("pubconstraint") or any(map(says_private, element.values())))
+
+
+def is_marked_public(element: Element) -> bool:
+    """Tell whether a note that is for editors by default says that readers may see it."""
+    return is_public(element) and any(map(_PUBLIC.search, element.values()))
 
 
 @lru_cache(maxsize=1024)

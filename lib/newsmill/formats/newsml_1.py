@@ -5,11 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from newsmill.formats import concepts, markup, nitf, wires, xmltrees
+from newsmill.formats import concepts, embargoes, markup, nitf, pictures, wires, xmltrees
 from newsmill.formats.concepts import distinct
 from newsmill.formats.files import File
 from newsmill.formats.markup import Element, first_text, local_name, text_of
+from newsmill.formats.pictures import Picture, Terms
 from newsmill.formats.records import Output, Record, Unreadable
+from newsmill.formats.statuses import TAKEDOWNS, OwnWords
 
 Parts = dict[str, list[Element]]
 
@@ -21,11 +23,13 @@ _NOT_THE_STORY = re.compile(
 _PRIVATE = re.compile(
     rf"advis|note|comment|contact|private|internal|confidential|{markup.NON_PUBLIC}", re.I
 )
+_ADVISORY = re.compile(rf"embargo|{_PRIVATE.pattern}", re.I)
 _SUMMARY = re.compile(r"abstract|summary|teaser|catch|lead", re.I)
 _MAIN = re.compile(r"main|body", re.I)
 _KILL = re.compile(r"kill(ed)?|cancel(l?ed)?", re.I)
 _REVISION = re.compile(r"^(urn:newsml:[^:]+:[^:]+:.+):(\d+)[AUN]?$", re.I)
 _PICTURES = ("photo", "picture", "image")
+_PRIVATE_COMPONENTS = "private components"
 _OTHER_TYPES = ("advisory", "catalog", "dtd", "schema", "topicset")
 
 
@@ -56,6 +60,7 @@ def _parts(item: Element) -> Parts:
         element = pending.pop()
         name = local_name(element.tag)
         if name == "NewsComponent" and _PRIVATE.search(_name(element.findall("{*}Role"))):
+            found[_PRIVATE_COMPONENTS].append(element)
             continue
         found[name].append(element)
         if name not in ("NewsItem", "DataContent", "Instruction", "Update"):
@@ -63,47 +68,82 @@ def _parts(item: Element) -> Parts:
     return found
 
 
-def _drafts(message: tuple[Element, Record]) -> Iterator[Record]:
+def _drafts(message: tuple[Element, Record], own: OwnWords) -> wires.Drafts:
     item, envelope = message
     found = _parts(item)
     is_killed = any(map(_KILL.fullmatch, _names(found["Instruction"])))
-    status = "canceled" if is_killed else _name(found["Status"]) or first_text(found["Status"])
-    documents = found["DataContent"]
+    # `Status` is required and has no default, so an item without one states none.
+    word = _name(found["Status"]) or first_text(found["Status"])
+    stated = wires.stated(word, own, "canceled" if is_killed else None)
+    status, (releases, expiries) = stated["status"], _changes(found, own)
+    documents, notes = found["DataContent"], _editors_notes(found)
     headline = first_text(found["HeadLine"]) or next(
         filter(None, map(markup.headline, documents)), None
     )
     description = _description(found)
     body, body_html = _body(found)
+    addresses = [c.get("Href") for c in found["ContentItem"] if _medium(c) in _PICTURES]
+    if not body:
+        is_embargoed = status == wires.EMBARGOED or embargoes.is_announced(headline, notes)
+        terms = Terms(status, is_embargoed, *(next(iter(t), None) for t in (releases, expiries)))
+        yield from (Picture(address, terms=terms) for address in addresses)
+    if expiries and not (body or addresses or wires.holds_back(status)) and _is_patch(found):
+        headline = description = None  # Only the expiry counts, and the story keeps its text.
     # What is left of a withdrawn story may be only its picture.
-    if wires.status(status) not in wires.WITHDRAWN:
+    elif status not in TAKEDOWNS:
         _refuse_others(found, bool(body), wires.holds_back(status))
     article_id, version = _identity(found)
-    releases = [
-        first_text(change.iter("{*}DateAndTime"))
-        for change in found["StatusWillChange"]
-        if _name(change.findall("{*}FutureStatus")).lower() == "usable"
-    ]
-    pictures = [c.get("Href") for c in found["ContentItem"] if _medium(c) in _PICTURES]
+    linked = (Picture(wires.web_address([address])) for address in addresses)
+    inline = (picture for document in documents for picture in nitf.media(document))
     pages = [c.get("Href") for c in found["ContentItem"] if "html" in _format(c)]
     yield {
         **envelope,
         "article_id": article_id,
         "version": version,
-        "status": status,
+        **stated,
         "published_at": first_text(found["FirstCreated"]),
         "updated_at": first_text(found["ThisRevisionCreated"]) or envelope.get("sent_at"),
-        "embargoed_until": next(iter(releases), None),
+        "embargoed_until": releases,
+        "expires_at": expiries + [time for data in documents for time in nitf.expiries(data)],
         "language": _name(found["Language"]) or markup.language(item, *found["NewsComponent"]),
         "headline": headline,
         "description": description,
         "body": body,
         "body_html": body_html,
-        "url": wires.web_address(pages),
-        "image_url": wires.web_address([*pictures, *map(nitf.image, documents)]),
+        "url": wires.page_address(pages),
+        pictures.CANDIDATES: [*linked, *inline],
+        embargoes.PRIVATE_NOTES: notes,
         "provider": next(iter(_parties(found["Provider"])), first_text(found["ProviderId"])),
         "urgency": _name(found["Urgency"]),
         **_labels(found),
     }
+
+
+def _changes(found: Parts, own: OwnWords) -> tuple[list[str | None], list[str | None]]:
+    """Give the times at which the item will become usable, and those at which it will cease to."""
+    releases: list[str | None] = []
+    expiries: list[str | None] = []
+    for change in found["StatusWillChange"]:
+        if status := wires.stated(_name(change.findall("{*}FutureStatus")), own)["status"]:
+            time = first_text(change.iter("{*}DateAndTime"))
+            (releases if status == "usable" else expiries).append(time)
+    return releases, expiries
+
+
+def _editors_notes(found: Parts) -> list[str]:
+    lines = [
+        text
+        for line in found["NewsLine"]
+        if _ADVISORY.search(_name(line.findall("{*}NewsLineType")))
+        for text in line.iter("{*}NewsLineText")
+    ]
+    notes = map(markup.whole_text, [*found["Comment"], *lines, *found[_PRIVATE_COMPONENTS]])
+    return [*notes, *(note for data in found["DataContent"] for note in nitf.editors_notes(data))]
+
+
+def _is_patch(found: Parts) -> bool:
+    is_partial = any(revision.get("Update") in ("A", "U") for revision in found["RevisionId"])
+    return is_partial or bool(found["Update"])
 
 
 def _refuse_others(found: Parts, has_body: bool, holds_back: bool) -> None:
@@ -120,8 +160,7 @@ def _refuse_others(found: Parts, has_body: bool, holds_back: bool) -> None:
         raise Unreadable(f"not a text: a NewsML 1 {kind} item")
     if not has_body and (found["NewsItem"] or found["NewsItemRef"]):
         raise Unreadable("not a text: a NewsML 1 package item")
-    is_partial = any(revision.get("Update") in ("A", "U") for revision in found["RevisionId"])
-    if not has_body and (is_partial or found["Update"]):
+    if not has_body and _is_patch(found):
         raise Unreadable("the revision only patches an earlier one: ask for complete revisions")
 
 

@@ -3,14 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
-from lxml import etree
-
-from newsmill.formats import concepts, markup, nitf, wires, xmltrees
+from newsmill.formats import concepts, embargoes, markup, nitf, pictures, wires, xmltrees
 from newsmill.formats.files import File
 from newsmill.formats.markup import Element, first_text, local_name, text_of
+from newsmill.formats.pictures import Picture, Terms
 from newsmill.formats.records import Output, Record, Unreadable
+from newsmill.formats.statuses import OwnWords
 
 Properties = dict[str, list[Element]]
 
@@ -43,8 +42,7 @@ _FRAGMENTS = {
 _SUMMARY = re.compile(r"teaser|summary|abstract|intro|synthe|^$", re.I)
 _SECONDARY = re.compile(r"sub|kicker|short|over|seo", re.I)
 _TEXT_TYPE = re.compile(r"^text/|html|nitf")
-_CONSTRAINED: Any = etree.XPath("*/*/@pubconstraint/..")
-_BINDING = ("pubStatus", "embargoed")
+_BINDING = ("pubStatus", "embargoed", "expires", "edNote")
 
 
 def recognises(file: File) -> bool:
@@ -68,24 +66,27 @@ def _items(file: File) -> Iterator[tuple[Element, str]]:
             sent = text_of(element)
 
 
-def _drafts(message: tuple[Element, str]) -> Iterator[Record]:
+def _drafts(message: tuple[Element, str], own: OwnWords) -> wires.Drafts:
     item, sent = message
     if kind := _OTHER_ITEMS.get(local_name(item.tag)):
         raise Unreadable(f"not a text: a NewsML-G2 {kind} item")
     found = _properties(item)
     if (kind := concepts.term(found["itemClass"])) in _OTHER_CLASSES:
+        terms = _terms(found, own)
+        for address in (None, *(content.get("href") for content in found["remoteContent"])):
+            yield Picture(address, item.get("guid"), terms)
         raise Unreadable(f"not a text: a NewsML-G2 {kind} item")
     if not (guid := item.get("guid", "").strip()):
         raise Unreadable("the item has no guid")
+    notes = [*map(markup.whole_text, found["edNote"])]
+    notes += [note for xml in found["inlineXML"] for note in nitf.editors_notes(xml)]
+    expiries = [time for xml in found["inlineXML"] for time in nitf.expiries(xml)]
     documents = list(filter(markup.is_public, found["inlineXML"]))
     summaries = [d for d in found["description"] if _SUMMARY.search(d.get("role", ""))]
     abstracts = (a for xml in documents for a in markup.shown(xml, "{*}abstract"))
     description = first_text(summaries) or first_text(abstracts)
     headline = _headline(found, documents)
     body, body_html = _body(found, documents, description)
-    status = concepts.term(found["pubStatus"])
-    if found["embargoed"] and not wires.holds_back(status):
-        status = wires.EMBARGOED
     created, updated = first_text(found["firstCreated"]), first_text(found["versionCreated"])
     if not (created or updated):
         created = first_text(found["contentCreated"])
@@ -93,17 +94,18 @@ def _drafts(message: tuple[Element, str]) -> Iterator[Record]:
     yield {
         "article_id": guid,
         "version": item.get("version", "1"),
-        "status": status,
+        **_stated(found, own),
         "published_at": created,
         "updated_at": updated or first_text(found["contentModified"]) or sent,
         "embargoed_until": first_text(found["embargoed"]),
+        "expires_at": [*map(text_of, found["expires"]), *expiries],
         "sent_at": sent,
         "language": next(filter(None, languages), markup.language(item)),
         "headline": headline,
         "description": description,
         "body": body,
         "body_html": body_html,
-        **_addresses(found, documents),
+        **_addresses(found, documents, own),
         "provider": next(iter(concepts.codes(found["provider"])), None),
         "urgency": first_text(found["urgency"]),
         **concepts.subjects(found["subject"]),
@@ -118,9 +120,24 @@ def _drafts(message: tuple[Element, str]) -> Iterator[Record]:
         "contributors": concepts.codes(found["contributor"]),
         "services": concepts.codes(found["service"]),
         "notes": concepts.distinct(
-            [_note(note) for note in found["edNote"] if markup.is_public(note)]
+            [_note(note) for note in found["edNote"] if markup.is_marked_public(note)]
         ),
+        embargoes.PRIVATE_NOTES: notes,
     }
+
+
+def _stated(found: Properties, own: OwnWords) -> Record:
+    """The standard says that an item without a `pubStatus` is usable."""
+    implied = wires.EMBARGOED if found["embargoed"] else "usable"
+    return wires.stated(concepts.term(found["pubStatus"]), own, implied)
+
+
+def _terms(found: Properties, own: OwnWords) -> Terms:
+    """Give what restricts a picture, from its own item or from a link to it."""
+    status, notes = _stated(found, own)["status"], map(markup.whole_text, found["edNote"])
+    has_notice = embargoes.is_announced(first_text(found["headline"] + found["title"]), notes)
+    is_embargoed = status == wires.EMBARGOED or has_notice
+    return Terms(status, is_embargoed, first_text(found["embargoed"]), first_text(found["expires"]))
 
 
 def _properties(item: Element) -> Properties:
@@ -128,10 +145,9 @@ def _properties(item: Element) -> Properties:
     found: Properties = defaultdict(list)
     for part in item.iterchildren("{*}itemMeta", "{*}contentMeta", "{*}contentSet"):
         for element in part:
-            found[local_name(element.tag)].append(element)
-    for element in _CONSTRAINED(item):
-        if element in found[name := local_name(element.tag)] and name not in _BINDING:
-            found[name].remove(element)
+            name = local_name(element.tag)
+            if name in _BINDING or element.get("pubconstraint") is None:
+                found[name].append(element)
     found["description"] = list(filter(markup.is_public, found["description"]))
     return found
 
@@ -175,20 +191,23 @@ def _body(
     return None, None
 
 
-def _addresses(found: Properties, documents: list[Element]) -> Record:
-    """Give the article's own page and its picture, where the item links to them on the web."""
-    addresses: Record = {"url": None, "image_url": None}
+def _addresses(found: Properties, documents: list[Element], own: OwnWords) -> Record:
+    """Give the article's own page and its pictures, where the item links to them."""
+    pages, linked = [], []
     for link in (*found["remoteContent"], *found["link"]):
-        address, kind = link.get("href", ""), link.get("contenttype", "")
-        if not address.startswith(("http://", "https://")):
-            continue
+        address, kind = link.get("href"), link.get("contenttype", "")
         is_content = local_name(link.tag) == "remoteContent"
         if kind.startswith("image/") or concepts.term(link.findall("{*}itemClass")) == "picture":
-            addresses["image_url"] = addresses["image_url"] or address
+            # A link may repeat any property of the item that it points to.
+            hints: Properties = defaultdict(list)
+            for hint in link.iterdescendants("*"):
+                hints[local_name(hint.tag)].append(hint)
+            terms = _terms(hints, own)
+            linked.append(Picture(wires.web_address([address]), link.get("residref"), terms))
         elif link.get("rel", "").endswith(("canonical", "self")) or (is_content and "html" in kind):
-            addresses["url"] = addresses["url"] or address
-    pictures = [addresses["image_url"], *map(nitf.image, documents)]
-    return {**addresses, "image_url": wires.web_address(pictures)}
+            pages.append(address)
+    inline = (picture for document in documents for picture in nitf.media(document))
+    return {"url": wires.page_address(pages), pictures.CANDIDATES: [*linked, *inline]}
 
 
 def _slugs(line: Element) -> list[str]:

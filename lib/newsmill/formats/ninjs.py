@@ -10,6 +10,7 @@ from newsmill.formats.files import File
 from newsmill.formats.names import plain
 from newsmill.formats.ninjs_items import lowered, members, text
 from newsmill.formats.records import Output, Record, Unreadable
+from newsmill.formats.statuses import OwnWords
 
 # Tables spell the same things with underscores, so the exact spelling tells.
 _OWN_NAMES = {
@@ -27,6 +28,7 @@ _TABLE_IDS = {"articleid", "newsid", "itemid", "storyid", "postid", "userid"}
 _TABLE_NAMES = {"id", "uuid", "body", "text", "content", "status", "publishedat", "updatedat"}
 _TABLE_NAMES |= {"date", "createdat", "category"}
 _WRAPPERS = ("item", "items", "_items", "data", "results", "hits", "entries", "documents")
+_INHERITED = ("embargoed", "embargoeduntil", "expires", "ednote", "versioncreated", "language")
 _OBJECTS = re.compile(rb"[\s\[]*\{")
 
 
@@ -63,7 +65,8 @@ def _is_item(item: Record, needs_proof: bool) -> bool:
 
 
 def read(file: File) -> Iterator[Output]:
-    items = (item for value in _objects(file) for item in _with_associations(value))
+    own = file.settings.statuses
+    items = (item for value in _objects(file) for item in _with_associations(value, own))
     return wires.read(file, "ninjs", items, _drafts)
 
 
@@ -83,7 +86,7 @@ def _objects(file: File) -> Iterator[Any]:
                 yield value
 
 
-def _with_associations(value: Any) -> Iterator[Any]:
+def _with_associations(value: Any, own: OwnWords) -> Iterator[Any]:
     """Give the item, and the whole texts and withdrawals nested in it at any depth."""
     if not isinstance(value, dict):
         yield value
@@ -94,26 +97,27 @@ def _with_associations(value: Any) -> Iterator[Any]:
         if is_wanted:
             yield item
         for child in reversed(members(item.get("associations"))):
-            is_whole = ninjs_items.is_whole_text(child)
-            pending.append(({**child, **_inherited(item, child)}, is_whole))
+            is_whole = ninjs_items.is_whole_text(child, own)
+            pending.append(({**child, **_inherited(item, child, own)}, is_whole))
 
 
-def _inherited(parent: Record, child: Record) -> Record:
+def _inherited(parent: Record, child: Record, own: OwnWords) -> Record:
     """What holds a package back holds back its parts, unless they say otherwise."""
     inherited: Record = {
-        name: parent[name]
-        for name in ("embargoed", "embargoeduntil", "versioncreated", "language")
-        if name in parent and not child.get(name)
+        name: parent[name] for name in _INHERITED if name in parent and not child.get(name)
     }
-    status = text(parent.get("pubstatus")).lower()
-    if status not in ("", "usable") and not child.get("pubstatus"):
-        inherited["pubstatus"] = status if status == wires.EMBARGOED else "withheld"
+    status = ninjs_items.stated(parent, own)["status"]
+    if wires.holds_back(status) and not child.get("pubstatus"):
+        inherited[ninjs_items.DEFAULT_STATUS] = status if status == wires.EMBARGOED else "withheld"
+    elif not child.get("versioncreated"):
+        # An old copy under its package's new date must not lift a takedown.
+        inherited[ninjs_items.DEFAULT_STATUS] = None
     return inherited
 
 
-def _drafts(value: Any) -> Iterator[Record]:
+def _drafts(value: Any, own: OwnWords) -> wires.Drafts:
     if isinstance(value, Unreadable):
         raise value
     if not isinstance(value, dict):
         raise Unreadable("the item is not a JSON object")
-    yield ninjs_items.draft(value)
+    yield from ninjs_items.drafts(value, own)

@@ -4,17 +4,21 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from newsmill.formats import cells, concepts, markup, wires
+from newsmill.formats import ap_ids, cells, concepts, embargoes, flags, markup, pictures, wires
 from newsmill.formats.concepts import distinct
 from newsmill.formats.names import ARTICLE_NAMES, match
+from newsmill.formats.pictures import Picture, Terms
 from newsmill.formats.records import Record, Unreadable
+from newsmill.formats.statuses import TAKEDOWNS, OwnWords
 
 OTHER_TYPES = ("picture", "graphic", "audio", "video", "event", "planning")
+DEFAULT_STATUS = "Default Status"
+"""The key under which a nested item has the status that its package implies."""
 
 _ALIASES = {"image": "picture", "photo": "picture", "package": "composite"}
-_FLAGS = {field: ARTICLE_NAMES[field] for field in ("is_deleted", "is_hidden", "is_published")}
+_FLAGS = {field: ARTICLE_NAMES[field] for field in flags.FIELDS}
 # A time, as in `deleted_at`, means yes, unless it is a database's stand-in for none.
-_NO = re.compile(r"(false|f|no|n|0|null)$|0000-|(0001|1900|1970)-01-01")
+_NO = re.compile(r"(false|f|no|n|nein|0|null)$|0000-|(0001|1900|1970)-01-01")
 _SECONDARY = re.compile(r"sub|kicker|short|over|seo|caption|shot|script", re.I)
 
 
@@ -32,51 +36,83 @@ def members(value: Any) -> list[Record]:
     return [lowered(one) for entry in entries for one in _entries(entry) if isinstance(one, dict)]
 
 
-def is_whole_text(item: Record) -> bool:
+def is_whole_text(item: Record, own: OwnWords) -> bool:
     """Tell a nested story or withdrawal from a mere reference, which must not replace the story."""
     if _type(item) in (*OTHER_TYPES, "advisory"):
         return False
-    if text(item.get("pubstatus")).lower().startswith(("cancel", "withheld")):
+    if wires.stated(text(item.get("pubstatus")), own)["status"] in TAKEDOWNS:
         return True
     is_partial = text(item.get("representationtype")) in ("partial", "incomplete")
     return not is_partial and any(_versions(item, "body", "bodies"))
 
 
-def draft(item: Record) -> Record:
+def stated(item: Record, own: OwnWords) -> Record:
+    """Give the item's status. The standard says that it is usable by default."""
+    given = item.get("pubstatus")
+    word = text(given) if isinstance(given, str | None) else str(given)
+    embargo = _embargo(item)
+    has_open_embargo = embargo and not isinstance(embargo, str)
+    implied = [*_flagged(item), wires.EMBARGOED if has_open_embargo else None]
+    default = item.get(DEFAULT_STATUS, "usable")
+    return wires.stated(word or _first(item, "status"), own, *implied, default)
+
+
+def drafts(item: Record, own: OwnWords) -> wires.Drafts:
     if (kind := _type(item)) in OTHER_TYPES:
+        yield from _renditions(item, own)
         raise Unreadable(f"not a text: a ninjs {kind} item")
-    status, (body, body_html) = _status(item), _best(item, "body", "bodies")
+    status, (body, body_html) = stated(item, own), _best(item, "body", "bodies")
     is_other = kind == "advisory" or (kind in ("composite", "component") and not body)
-    if is_other and wires.status(status) not in wires.WITHDRAWN:
+    if is_other and status["status"] not in TAKEDOWNS:
         raise Unreadable(f"not a text: a ninjs {kind} item")
-    if not (article_id := _first(item, "uri", "guid")):
+    if not (article_id := _id(item)):
         raise Unreadable("the item has no uri or guid")
-    embargo = item.get("embargoeduntil") or item.get("embargoed")
-    if embargo and not isinstance(embargo, str) and not wires.holds_back(status):
-        status = wires.EMBARGOED
     version = text(item.get("version")).removesuffix(".0")
     renditions = members(item.get("renditions"))
     pages = [text(page.get("href")) for page in renditions if "html" in _media_type(page)]
     headline = _best(item, "headline", "headlines")[0] or _first(item, "title")
-    return {
+    yield {
         "article_id": article_id,
         # The standard allows any text here. Without a number, the later time wins.
         "version": version if wires.is_version(version) else None,
-        "status": status,
+        **status,
         "published_at": _first(item, "firstpublished", "firstcreated"),
         "updated_at": _first(item, "versioncreated", "contentcreated"),
-        "embargoed_until": text(embargo),
+        "embargoed_until": text(_embargo(item)),
+        "expires_at": _first(item, "expires"),
         "language": _first(item, "language"),
         "headline": headline and " ".join(headline.split()),
         "description": _best(item, "description", "descriptions")[0],
         "body": body,
         "body_html": body_html,
-        "url": wires.web_address([text(item.get("url")), *pages, article_id]),
-        "image_url": wires.web_address(_pictures(item)),
+        "url": wires.page_address([text(item.get("url")), *pages, wires.web_address([article_id])]),
+        pictures.CANDIDATES: list(_pictures(item, own)),
+        embargoes.PRIVATE_NOTES: _editors_notes(item),
         "provider": _first(item, "provider", "source", "copyrightholder"),
         "urgency": text(item.get("urgency")),
         **_labels(item),
     }
+
+
+def _id(item: Record) -> str | None:
+    """Give the `uri`, unless it has a query that may change with each request, as AP's does."""
+    uri = _first(item, "uri", "guid") or ""
+    in_uri = ap_ids.item_id(uri)
+    if uri and not in_uri and "?" not in uri:
+        return uri
+    # ninjs 1 has an object of ids, and later versions a list of roles and values.
+    altids = members([item.get("altids")])
+    named = (one.get("value") for one in altids if text(one.get("role")).lower() == "itemid")
+    given = map(text, [*(one.get("itemid") for one in altids), *named])
+    return next(filter(None, given), in_uri or uri)
+
+
+def _embargo(item: Record) -> Any:
+    return item.get("embargoeduntil") or item.get("embargoed")
+
+
+def _editors_notes(item: Record) -> list[str]:
+    return [str(note) for note in _entries(item.get("ednote")) if note]
 
 
 def _type(item: Record) -> str:
@@ -93,24 +129,11 @@ def _media_type(item: Record) -> str:
     return (_first(item, "contenttype", "mimetype") or "").lower()
 
 
-def _status(item: Record) -> str:
-    status = item.get("pubstatus")
-    if not isinstance(status, str | None):
-        raise Unreadable("the pubstatus is not text: write usable, withheld or canceled")
-    return _withdrawal(item) or text(status) or _first(item, "status") or ""
-
-
-def _withdrawal(item: Record) -> str | None:
-    """Give the status that a CMS's own flags mean, where its export looks like ninjs."""
-    said = {
-        field: str(item[name]).strip().lower()
-        for field, name in match(item, _FLAGS, {}).items()
-        if isinstance(item[name], bool) or text(item[name])
-    }
-    if not _NO.match(said.get("is_deleted", "no")):
-        return "canceled"
-    is_hidden = not _NO.match(said.get("is_hidden", "no"))
-    return "withheld" if is_hidden or _NO.match(said.get("is_published", "yes")) else None
+def _flagged(item: Record) -> Iterator[str | None]:
+    """Give the statuses that a CMS's own flags mean, where its export looks like ninjs."""
+    for field, name in match(item, _FLAGS, {}).items():
+        if isinstance(item[name], bool) or text(item[name]):
+            yield flags.status(field, not _NO.match(str(item[name]).strip().lower()))
 
 
 def _versions(item: Record, name: str, plural: str) -> Iterator[tuple[str, str]]:
@@ -139,18 +162,32 @@ def _best(item: Record, name: str, plural: str) -> tuple[str | None, str | None]
     return None, None
 
 
-def _pictures(item: Record) -> Iterator[str]:
-    pictures = [
-        part
-        for part in members(item.get("associations"))
-        if _type(part) in ("picture", "graphic")
-        and text(part.get("pubstatus")).lower() in ("", "usable")
-    ]
-    for owner in (*pictures, item):
-        for rendition in members(owner.get("renditions")):
-            kind = _media_type(rendition)
-            if kind.startswith("image/") or (not kind and owner is not item):
-                yield text(rendition.get("href"))
+def _pictures(item: Record, own: OwnWords) -> Iterator[Picture]:
+    for part in members(item.get("associations")):
+        if _type(part) in ("picture", "graphic"):
+            yield from _renditions(part, own)
+    for rendition in members(item.get("renditions")):
+        if _media_type(rendition).startswith("image/"):
+            yield Picture(wires.web_address([text(rendition.get("href"))]))
+
+
+def _renditions(picture: Record, own: OwnWords) -> Iterator[Picture]:
+    """Give a picture under each of its addresses, and under its id alone."""
+    status = stated(picture, own)["status"]
+    texts = (*_wordings(picture, "headline"), *_wordings(picture, "description"))
+    has_notice = embargoes.is_announced(None, _editors_notes(picture)) or any(
+        map(embargoes.is_announced, texts)
+    )
+    times = text(_embargo(picture)), text(picture.get("expires"))
+    terms, item_id = Terms(status, status == wires.EMBARGOED or has_notice, *times), _id(picture)
+    yield Picture(None, item_id, terms)
+    for rendition in members(picture.get("renditions")):
+        if _media_type(rendition).partition("/")[0] in ("image", ""):
+            yield Picture(wires.web_address([text(rendition.get("href"))]), item_id, terms)
+
+
+def _wordings(item: Record, name: str) -> list[str]:
+    return [wording for _, wording in _versions(item, name, f"{name}s")]
 
 
 def _labels(item: Record) -> Record:

@@ -4,11 +4,13 @@ import hashlib
 import re
 from collections.abc import Iterator
 
-from newsmill.formats import concepts, markup, wires, xmltrees
+from newsmill.formats import concepts, embargoes, markup, pictures, wires, xmltrees
 from newsmill.formats.concepts import distinct
 from newsmill.formats.files import File
 from newsmill.formats.markup import Element, first_text, text_of
+from newsmill.formats.pictures import Picture, Terms
 from newsmill.formats.records import Output, Record
+from newsmill.formats.statuses import TAKEDOWNS, OwnWords
 
 
 def recognises(file: File) -> bool:
@@ -19,43 +21,47 @@ def read(file: File) -> Iterator[Output]:
     return wires.read(file, "NITF", xmltrees.elements(file, ["{*}nitf"]), _drafts)
 
 
-def _drafts(document: Element) -> Iterator[Record]:
+def _drafts(document: Element, own_words: OwnWords) -> wires.Drafts:
     """Give the new status of a document that this one withdraws, and then its own row."""
     issued = (
         _value(document, "date.issue", "norm")
         or _value(document, "story.date", "norm")
         or _value(document, "pubdata", "date.publication")
     )
-    status = _value(document, "docdata", "management-status")
+    # NITF names no default, so a document without a status states none.
+    stated = wires.stated(_value(document, "docdata", "management-status"), own_words)
+    status = stated["status"]
     release = _value(document, "date.release", "norm")
     other = _value(document, "docdata", "management-doc-idref")
-    other_status = _value(document, "docdata", "management-idref-status")
-    if not other_status and wires.status(status) in wires.WITHDRAWN:
-        other_status = status
-    if other and wires.holds_back(other_status):
+    of_other = wires.stated(_value(document, "docdata", "management-idref-status"), own_words)
+    if not of_other["status"] and status in TAKEDOWNS:
+        of_other = stated
+    if other and wires.holds_back(of_other["status"]):
         yield {
             "article_id": _story(document, other),
-            "status": other_status,
+            **of_other,
             "updated_at": issued,
-            "embargoed_until": release if wires.status(other_status) == wires.EMBARGOED else None,
+            "embargoed_until": release if of_other["status"] == wires.EMBARGOED else None,
         }
-    texts = _texts(document)
+    notes, texts = editors_notes(document), _texts(document)
     own = _value(document, "doc-id", "id-string")
-    if other and not own and wires.status(status) in wires.WITHDRAWN:
+    if other and not own and status in TAKEDOWNS:
         return
     article_id = _story(document, own) if own else _digest(issued, texts)
     is_numbered = article_id == _value(document, "du-key", "key")
-    is_released = release == issued and wires.status(status) != wires.EMBARGOED
+    is_released = release == issued and status != wires.EMBARGOED
     yield {
         "article_id": article_id,
         "version": _value(document, "du-key", "version") if is_numbered else None,
-        "status": status,
+        **stated,
         "published_at": issued,
         "updated_at": issued,
         "embargoed_until": None if is_released else release,
+        "expires_at": expiries(document),
         "language": document.get("baselang") or markup.language(document),
-        "url": wires.web_address(_values(document, "pubdata", "ex-ref")),
-        "image_url": image(document),
+        "url": wires.page_address(_values(document, "pubdata", "ex-ref")),
+        pictures.CANDIDATES: list(media(document)),
+        embargoes.PRIVATE_NOTES: notes,
         "provider": first_text(document.iter("{*}distributor"))
         or _value(document, "doc-id", "regsrc")
         or _value(document, "doc.copyright", "holder"),
@@ -65,14 +71,25 @@ def _drafts(document: Element) -> Iterator[Record]:
     }
 
 
-def image(document: Element) -> str | None:
-    """Give the address of the first picture on the web."""
-    return wires.web_address(
-        reference.get("source")
-        for media in markup.shown(document, "{*}media")
-        for reference in media.iter("{*}media-reference")
-        if "image" in (media.get("media-type"), reference.get("mime-type", "")[:5])
-    )
+def media(document: Element) -> Iterator[Picture]:
+    """Give the pictures. Only a caption can say that one is embargoed."""
+    for medium in markup.shown(document, "{*}media"):
+        captions = map(markup.whole_text, medium.iterchildren("{*}media-caption"))
+        terms = Terms(is_embargoed=any(map(embargoes.is_announced, captions)))
+        for reference in medium.iter("{*}media-reference"):
+            if "image" in (medium.get("media-type"), reference.get("mime-type", "")[:5]):
+                yield Picture(wires.web_address([reference.get("source")]), terms=terms)
+
+
+def expiries(document: Element) -> list[str]:
+    return _values(document, "date.expire", "norm")
+
+
+def editors_notes(document: Element) -> list[str]:
+    """Give the messages to editors, private or not. Reading the body removes them."""
+    notes = (note for note in document.iter("{*}note") if note.get("noteclass") != "footnote")
+    messages = [*document.iter("{*}ed-msg"), *notes]
+    return [*_values(document, "ed-msg", "info"), *map(markup.whole_text, messages)]
 
 
 def _texts(document: Element) -> Record:

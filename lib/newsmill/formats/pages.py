@@ -29,6 +29,7 @@ _ERROR = re.compile(
     r"(?i)(error )?([45]\d\d\W+)?(page )?"
     r"(not found|forbidden|access denied|just a moment|bad gateway|service unavailable)\W*"
 )
+_PATH = re.compile(r"/[^/]")
 _OPENING = re.compile(rb"<!doctype\s+html|<html[\s>]", re.I)
 _FIELD = re.compile(rb"<(?:svg|math)\b.*?(?:</(?:svg|math)>|\Z)|</(\w+)>", re.S)
 _CONTENT_TAGS = {"", "main", "picture", "template", "noscript", "dialog", "bdi", "data", "nobr"}
@@ -115,7 +116,7 @@ def parse(text: str, address: str | None = None) -> Page:
     tags = [*said.get("article:tag", []), *_first(said, "news_keywords", "keywords")]
     fields = {
         "article_id": url or f"page:{prose.fingerprint(headline, body)}",
-        "url": url,
+        "url": url or next(filter(_PATH.match, _canonical_links(tree)), None),
         "headline": headline,
         "description": prose.line(about.description),
         "body": body,
@@ -204,12 +205,15 @@ def _saved_from(text: str) -> str | None:
     return prose.web_address(found[1] or found[2]) if found else None
 
 
-def _canonical(tree: Any, said: dict[str, list[str]], address: str | None) -> str | None:
-    links = [
-        link.get("href")
-        for link in tree.iter("link")
-        if "canonical" in link.get("rel", "").lower().split()
+def _canonical_links(tree: Any) -> list[str]:
+    links = tree.iter("link")
+    return [
+        link.get("href", "") for link in links if "canonical" in link.get("rel", "").lower().split()
     ]
+
+
+def _canonical(tree: Any, said: dict[str, list[str]], address: str | None) -> str | None:
+    links = _canonical_links(tree)
     others = [*said.get("og:url", []), address, *tree.xpath("//base/@href")]
     base = next(filter(None, map(prose.web_address, others)), None)
     for link in (*links, *said.get("og:url", []), *said.get("url", [])[:1], address):

@@ -41,17 +41,12 @@ def is_status(word: str, own: OwnWords) -> bool:
     return _known(word, own) is not None or key(word) in _AMBIGUOUS
 
 
-def meaning(word: str | None, own: OwnWords) -> str | None:
-    """Give our name for a status. An unknown one withholds, since it might mean "not public"."""
-    return (_known(word, own) or "withheld") if word else None
-
-
 def stated(
     words: Iterable[str | None], own: OwnWords, flagged: Iterable[str | None] = ()
 ) -> dict[str, Any]:
     """Give the strictest `status` among a source's words and the statuses that its flags mean.
 
-    If an unknown word decides, the reason to report is under `DOUBT`.
+    An unknown word withholds, since it might mean "not public". The report is then under `DOUBT`.
     """
     said = {word: _known(word, own) for word in words if word}
     known = {*said.values(), *flagged}

@@ -2,21 +2,22 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from typing import Any, TypeVar
+from datetime import datetime
+from typing import TypeVar
 
-from newsmill.formats import articles, xmltrees
+from newsmill.formats import articles, pictures, statuses, xmltrees
 from newsmill.formats.files import File
+from newsmill.formats.pictures import Picture
 from newsmill.formats.records import Output, Record, Unreadable, reject, wrong_flag
-from newsmill.formats.times import Clock
+from newsmill.formats.statuses import TAKEDOWNS, OwnWords
+from newsmill.formats.times import OPEN_ENDED, Clock
 from newsmill.warehouse.schemas import ARTICLES, FOREVER, LABEL_FIELDS
 
 Item = TypeVar("Item")
+Drafts = Iterator[Record | Picture]
 
 EMBARGOED = "embargoed"
 """As a draft's status: usable, under an embargo that has no end unless the draft gives one."""
-
-WITHDRAWN = ("canceled", "withheld")
 
 _TEXTS = ("headline", "description", "body", "body_html")
 _LISTS = (*LABEL_FIELDS, "notes")
@@ -25,7 +26,7 @@ _NAMES = ("newsMessage", "newsItem", "NewsML", "NewsItem", "nitf")
 _WIRE = re.compile(rf"<(?:[\w.-]+:)?({'|'.join(_NAMES)})[\s>/]".encode())
 _OTHER_ROOTS = ("rss", "rdf", "feed", "html")
 # Some agencies leave their template's placeholder where they have no time.
-_NO_TIME = re.compile(r"YYYY|0000-?00-?00", re.I)
+_NO_TIME = re.compile(r"YYYY|0000-?00-?00|0001-01-01", re.I)
 _BATCH = 1000
 
 
@@ -39,37 +40,50 @@ def outermost(file: File) -> str | None:
 
 
 def read(
-    file: File, name: str, items: Iterable[Item], drafts: Callable[[Item], Iterable[Record]]
+    file: File, name: str, items: Iterable[Item], drafts: Callable[[Item, OwnWords], Drafts]
 ) -> Iterator[Output]:
-    """Store each item's drafts: rows whose version, status, urgency and times are still text."""
+    """Store each item's drafts: rows whose version, urgency and times are still text.
+
+    An item that is a picture gives that instead, since its terms bind the stories that show it.
+    """
     if file.kind != "articles":
         raise wrong_flag(f"{name} articles", "articles")
     clock, number = Clock(file.settings), 0
+    chooser = pictures.Chooser(clock)
     records: list[Record] = []
     try:
         for number, item in enumerate(items, 1):
             try:
-                for draft in drafts(item):
-                    records.append(_row(draft, clock, file.source))
+                for draft in drafts(item, file.settings.statuses):
+                    if isinstance(draft, Picture):
+                        chooser.note(draft)
+                    else:
+                        records.append(_row(draft, clock, file.source))
             except Unreadable as error:
                 yield reject(file.source, f"item {number}", str(error))
-            if len(records) >= _BATCH:
-                yield ARTICLES, records
-                records = []
+            # A story's pictures may follow it, so the last stories wait for the next batch.
+            if len(records) >= 2 * _BATCH:
+                yield ARTICLES, _illustrated(records[:_BATCH], chooser)
+                records = records[_BATCH:]
         if not number:
             raise Unreadable("the file is empty: the message holds no items")
     except Unreadable as error:
         yield reject(file.source, f"item {number + 1}" if number else None, str(error))
     if records:
-        yield ARTICLES, records
+        yield ARTICLES, _illustrated(records, chooser)
 
 
-def status(word: str | None) -> str | None:
-    return EMBARGOED if word and word.lower() == EMBARGOED else articles.status(word)
+def stated(word: str | None, own: OwnWords, *implied: str | None) -> Record:
+    """Give a draft's status: the strictest of the item's word and what else in it implies one."""
+    if word and statuses.key(word) == EMBARGOED and EMBARGOED not in own:
+        word, implied = None, (*implied, EMBARGOED)
+    found = statuses.stated([word], own, implied)
+    is_embargoed = EMBARGOED in implied and found["status"] not in TAKEDOWNS
+    return {"status": EMBARGOED} if is_embargoed else found
 
 
-def holds_back(word: str | None) -> bool:
-    return status(word) not in (None, "usable")
+def holds_back(status: str | None) -> bool:
+    return status not in (None, "usable")
 
 
 def web_address(addresses: Iterable[str | None]) -> str | None:
@@ -78,17 +92,24 @@ def web_address(addresses: Iterable[str | None]) -> str | None:
     return next((a for a in stripped if a[:8].lower().startswith(("http://", "https://"))), None)
 
 
+def page_address(addresses: Iterable[str | None]) -> str | None:
+    """Give the first web address, or else the first bare path, by which a log may name a story."""
+    stripped = [address.strip() for address in addresses if address]
+    return web_address(stripped) or next((a for a in stripped if a.startswith("/")), None)
+
+
+def _illustrated(rows: list[Record], chooser: pictures.Chooser) -> list[Record]:
+    for row in rows:
+        row["image_url"] = chooser.first(row.pop(pictures.CANDIDATES, ()), row)
+    return rows
+
+
 def _row(draft: Record, clock: Clock, source: str) -> Record:
-    row = {**_BLANK, **{name: [] for name in _LISTS}, **draft}
-    row["source"], row["status"] = source, status(row["status"])
-    is_withdrawn = row["status"] in WITHDRAWN
-    readers: dict[str, Callable[[str], Any]] = {
-        field: partial(clock.read_one, field=field) for field in articles.TIMES
-    }
-    for field, reader in {**readers, "version": _version}.items():
-        text = (row[field] or "").strip()
+    row = {**_BLANK, **{name: [] for name in _LISTS}, **draft, "source": source}
+    is_withdrawn = row["status"] in TAKEDOWNS
+    for field in (*articles.TIMES, "version"):
         try:
-            row[field] = reader(text) if text and not _NO_TIME.match(text) else None
+            row[field] = _version(row[field]) if field == "version" else _time(row, field, clock)
         except Unreadable:
             # A withdrawal must hold whatever else is wrong, and nothing depends on `sent_at`.
             if not (is_withdrawn or field == "sent_at"):
@@ -99,18 +120,29 @@ def _row(draft: Record, clock: Clock, source: str) -> Record:
     if row["status"] == "canceled":
         # The text of a kill is a message to editors.
         row.update(dict.fromkeys(_TEXTS), notes=[])
-    if not (is_withdrawn or row["embargoed_until"] or any(map(row.get, _TEXTS))):
+    if not (is_withdrawn or any(map(row.get, (*OPEN_ENDED, *_TEXTS)))):
         raise Unreadable("not a text: the item has no headline, description or body")
     urgency = (row["urgency"] or "").strip()
     row["urgency"] = int(urgency) if len(urgency) == 1 and urgency.isdecimal() else None
     return row
 
 
+def _time(draft: Record, field: str, clock: Clock) -> datetime | None:
+    """Read a time, or a list of them, of which the latest embargo and the earliest expiry hold."""
+    given = draft[field] if isinstance(draft[field], list) else [draft[field]]
+    texts = [text.strip() for text in given if text]
+    times = (clock.read_one(text, field) for text in texts if text and not _NO_TIME.match(text))
+    strictest = min if field == "expires_at" else max
+    return strictest(filter(None, times), default=None)
+
+
 def is_version(text: str) -> bool:
     return text.isdecimal() and len(text) <= 18
 
 
-def _version(text: str) -> int:
+def _version(given: str | None) -> int | None:
+    if not (text := (given or "").strip()):
+        return None
     if not is_version(text):
         raise Unreadable("the version is not a whole number")
     return int(text)

@@ -5,23 +5,25 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from newsmill.formats import statuses
+from newsmill.formats.statuses import OwnWords
+
 _TOMBSTONE = re.compile(
     r"<!--.*?(?:-->|\Z)|<!\[CDATA\[.*?(?:]]>|\Z)|<(?:[\w.-]+:)?deleted-entry(\s[^<>]*)>", re.S
 )
 _ATTRIBUTE = re.compile(r"""\s(ref|when)\s*=\s*(["'])(.*?)\2""", re.S)
+_DRAFT = {"yes": "withheld", "no": "usable"}
 _MACHINERY = re.compile(
     r"attachment|revision|nav_menu_item|custom_css|customize_changeset|oembed_cache|user_request"
     r"|wp_.+|acf-.+"
 )
 
 
-def is_held_back(item: Any) -> bool:
-    """Tell whether feedparser's entry is anything but published for all to read."""
-    is_draft = any(
-        name.rpartition("_")[2] == "draft" and value == "yes" for name, value in item.items()
-    )
-    has_password = bool(item.get("wp_post_password"))
-    return is_draft or has_password or item.get("wp_status") not in (None, "", "publish")
+def stated(item: Any, own: OwnWords) -> dict[str, Any]:
+    """Give the status of feedparser's entry. Only these extensions of a feed can state one."""
+    drafts = (str(value) for name, value in item.items() if name.rpartition("_")[2] == "draft")
+    password = "withheld" if item.get("wp_post_password") else None
+    return statuses.stated([item.get("wp_status")], own, [*map(_DRAFT.get, drafts), password])
 
 
 def is_machinery(item: Any) -> bool:

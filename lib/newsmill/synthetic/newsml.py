@@ -51,7 +51,7 @@ def _item_meta(item: Item) -> Iterator[str]:
     for service in item.report.services:
         yield f'<service qcode="dpasrv:s{service:02}"/>'
     for note in item.report.notes:
-        yield f'<edNote role="dpaednoterole:editorialnote">{escape(note)}</edNote>'
+        yield f'<edNote role="dpaednoterole:public">{escape(note)}</edNote>'
     private = 'role="dpaednoterole:dpacontacts" pubconstraint="dpapconstraint:nonpublic"'
     yield f"<edNote {private}>{escape(agency['private_note'])}</edNote>"
     if item.is_correction:
