@@ -18,7 +18,7 @@ class Draft:
 
     def __init__(self, folder):
         self.warehouse = Warehouse(folder, create=True)
-        self.tables = {}
+        self.tables = {"sources": "inputs/0"}
         self._jobs = 0
 
     def add(self, table, rows, job=None, **recorded):

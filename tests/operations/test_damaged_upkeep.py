@@ -14,7 +14,6 @@ from small_site import command
 @pytest.mark.parametrize("harmed", ["data", "manifest"])
 def test_forget_removes_a_damaged_table_that_may_hold_the_reader(tmp_path, capsys, harmed):
     draft = Draft(tmp_path)
-    draft.tables["sources"] = "inputs/0"
     for _ in range(2):
         draft.add(RECOMMENDATIONS, [{"user_id": "gone", "rank": 1, "article_id": "a"}])
         draft.release()

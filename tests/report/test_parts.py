@@ -61,7 +61,9 @@ def test_any_table_may_be_missing_or_empty(draft):
     fill(draft)
     tables = [PROFILE, CATEGORY_MIX, *vars(schemas).values()]
     whole = dict(draft.tables)
-    for table in (t for t in tables if isinstance(t, schemas.Table) and t.name in whole):
+    for table in (
+        t for t in tables if isinstance(t, schemas.Table) and t.name in whole.keys() - {"sources"}
+    ):
         draft.tables = {name: version for name, version in whole.items() if name != table.name}
         assert draft.text("verdict").startswith("Published")
         draft.add(table, [])
