@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from integration.servers import wait_for
 from live_site import DAY, article, click, shown
 from newsmill.serving import following
-from newsmill.warehouse.folder import Folder
+from newsmill.warehouse import storage
 from newsmill.warehouse.live_log import LogReader
 from small_site import NOW, command, publish_again
 
@@ -77,7 +77,7 @@ def test_the_tables_are_kept_from_expiring_while_the_warehouse_is_out_of_reach(
         raise OSError("The connection was refused")
 
     monkeypatch.setattr(following, "REMOTE_SECONDS", 0.1)
-    monkeypatch.setattr(Folder, "names", out_of_reach)
+    monkeypatch.setattr(type(storage.of(site.warehouse.root.address)), "children", out_of_reach)
     wait_for(lambda: {"release", "forgotten"} <= {*server.get("/health")["faults"]}, seconds=60)
     kept = threading.Event()
     monkeypatch.setattr(server.edition.tables, "keep", lambda _: kept.set())
