@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from newsmill.delivery import DeliverySettings, deliver
 from newsmill.warehouse.columns import with_nulls
-from newsmill.warehouse.records import Files, Manifest, Release
+from newsmill.warehouse.records import Files, Manifest, Release, Run
 from newsmill.warehouse.schemas import ARTICLES, RECOMMENDATIONS
 from newsmill.warehouse.store import Warehouse
 
@@ -39,10 +39,11 @@ def lists(first: int, last: int) -> pa.Table:
     )
 
 
-def generate(warehouse: Warehouse, readers: int) -> Release:
+def generate(warehouse: Warehouse, readers: int) -> None:
     urls = [f"https://news.example/2025/03/council-approves-plan-{n}" for n in range(500)]
     images = [f"{url}/lead.jpg" for url in urls]
     articles = {"article_id": STORIES, "headline": HEADLINES, "url": urls, "image_url": images}
+    articles["status"] = ["usable"] * len(urls)
     paths = []
     for first in range(0, readers, READERS_IN_A_FILE):
         rows = lists(first, min(first + READERS_IN_A_FILE, readers))
@@ -61,21 +62,25 @@ def generate(warehouse: Warehouse, readers: int) -> Release:
     }
     warehouse.finish(Manifest(job="generated", key="1", outputs=outputs, **blank))
     tables = dict.fromkeys(outputs, "generated/1")
-    return Release(number=1, run=1, until=datetime.now(UTC), synthetic=True, tables=tables, off={})
+    now = datetime.now(UTC)
+    warehouse.runs.create(Run(number=1, commit=0, until=now, settings={}))
+    warehouse.releases.create(
+        Release(number=1, run=1, until=now, synthetic=True, tables=tables, off={})
+    )
 
 
 def main(readers: str, url: str = "") -> None:
     with tempfile.TemporaryDirectory() as folder:
         warehouse = Warehouse(f"{folder}/warehouse", create=True)
-        release = generate(warehouse, int(readers))
+        generate(warehouse, int(readers))
         table = DeliverySettings(folder=f"{folder}/site")
         keys = DeliverySettings(valkey_url=url, valkey_prefix="benchmark")
         # The second time, the server has keys to look through.
         for settings in [table, keys, keys] if url else [table]:
             start = time.perf_counter()
-            (note,) = deliver(warehouse, release, settings)
+            deliver(warehouse, print, settings)
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-            print(f"{time.perf_counter() - start:.1f} s, peak {peak:.0f} MB so far. {note}")
+            print(f"{time.perf_counter() - start:.1f} s, peak {peak:.0f} MB so far.")
 
 
 if __name__ == "__main__":

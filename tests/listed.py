@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from drafts import Draft
+from newsmill.delivery import deliver
 from newsmill.warehouse.schemas import ARTICLES, RECOMMENDATIONS, TRENDING
 
 MANUAL = Path(__file__).parents[1] / "docs/delivery.md"
@@ -40,15 +41,24 @@ def shown(articles, **fields):
 
 
 def publish(folder, lists, trending="cb", catalogue=True):
-    """Give a warehouse and its new release. A table that is None is missing from it."""
+    """Give a warehouse with a new release. A table that is None is missing from it."""
     draft = Draft(folder)
     job = f"job{draft.warehouse.releases.last_number()}"
     if catalogue:
-        draft.add(ARTICLES, [{"article_id": id, **row} for id, row in SHOWN.items()], job)
+        known = [{"article_id": id, "status": "usable", **row} for id, row in SHOWN.items()]
+        draft.add(ARTICLES, known, job)
     if lists is not None:
         rows = [r for user, ids in lists.items() for r in ranked(ids, user_id=user, reason="Why")]
         # The worst order: each reader's rows are far apart, and the last comes first.
         draft.add(RECOMMENDATIONS, sorted(rows, key=lambda row: -row["rank"]), job)
     if trending is not None:
         draft.add(TRENDING, ranked(trending), job)
-    return draft.warehouse, draft.release()
+    draft.release()
+    return draft.warehouse
+
+
+def delivered(warehouse, settings):
+    """Deliver the current release, and give what that printed."""
+    notes = []
+    deliver(warehouse, notes.append, settings)
+    return notes

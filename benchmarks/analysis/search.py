@@ -6,7 +6,6 @@ import sqlite3
 import sys
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +14,7 @@ import numpy as np
 
 from newsmill.analysis import indexing
 from newsmill.analysis.cards import Card
-from newsmill.analysis.search import Index, Query, public_at
+from newsmill.analysis.search import Index, Query
 from newsmill.analysis.search_terms import Stems
 
 QUERIES, CHANGED = 200, 100
@@ -44,7 +43,7 @@ def measure(articles: list[dict], path: Path) -> dict[str, str]:
     }
     headlines = [words for row in old if len(words := (row.get("headline") or "").split()) > 1]
     drawn = [headlines[n] for n in np.random.default_rng(1).choice(len(headlines), QUERIES)]
-    search = partial(Index(connection).search, length=10, is_visible=public_at(datetime.now(UTC)))
+    search = partial(Index(connection).search, length=10, is_visible=lambda name: True)
     for name, texts in {
         "a headline's first word": [words[0] for words in drawn],
         "its first two words, as a phrase": [f'"{words[0]} {words[1]}"' for words in drawn],

@@ -19,12 +19,13 @@ if TYPE_CHECKING:
     from newsmill.lookup import Lookup
     from newsmill.mill import Inputs
     from newsmill.settings import Settings, Values
+    from newsmill.warehouse.store import Warehouse
 
 Address = str | os.PathLike[str]
 
 
 class Results:
-    """The release that was current when this was made. Reading it needs no Java."""
+    """The release that was current when this was made, less later takedowns. It needs no Java."""
 
     def __init__(self, warehouse: Address) -> None:
         from newsmill.warehouse.store import Warehouse
@@ -38,20 +39,22 @@ class Results:
 
     def table(self, name: str, *, latest: bool = False) -> pd.DataFrame:
         """Give a whole table. With `latest`, it is the newest built, published or not."""
-        from newsmill.warehouse.view import View
+        from newsmill.decisions.public_view import PublicView
 
-        view = View(self._warehouse, None) if latest else self._lookup().view
+        view = PublicView(self._warehouse, None) if latest else self._lookup().view
         return view.read(name).to_pandas()
 
     def recommend(self, user: str | int, *, k: int = 10) -> pd.DataFrame:
         """Give up to `k` of a reader's list or, if they have none, of what is trending."""
-        rows = self._lookup().recommended(str(user))[: _checked(k)]
-        return self._frame(rows, ["rank", "article_id", "score", "reason"])
+        lookup = self._lookup()
+        rows = lookup.recommended(str(user).strip())[: _checked(k)]
+        return _frame(lookup.described(rows), ["rank", "article_id", "score", "reason"])
 
     def similar(self, article: str | int, *, k: int = 10) -> pd.DataFrame:
         """Give up to `k` articles like this one: by their vectors, or else by covisits."""
-        rows = self._lookup().similar(str(article), _checked(k))
-        return self._frame(rows, ["rank", "article_id", "score"])
+        lookup = self._lookup()
+        rows = lookup.similar(str(article).strip(), _checked(k))
+        return _frame(lookup.described(rows), ["rank", "article_id", "score"])
 
     def _lookup(self) -> Lookup:
         from newsmill.lookup import Lookup
@@ -60,10 +63,11 @@ class Results:
         self._release = self._release or current_release(self._warehouse)
         return Lookup(self._warehouse, self._release)
 
-    def _frame(self, rows: list[dict], columns: list[str]) -> pd.DataFrame:
-        import pandas as pd
 
-        return pd.DataFrame(self._lookup().described(rows), columns=[*columns, "headline", "url"])
+def _frame(rows: list[dict], columns: list[str]) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(rows, columns=[*columns, "headline", "url"])
 
 
 def open(warehouse: Address) -> Results:
@@ -97,15 +101,13 @@ def run(
     from newsmill import publisher
     from newsmill.cli.terminal import Terminal
     from newsmill.cli.watching import watched
-    from newsmill.warehouse.store import Warehouse
 
-    chosen = _settings(_listed(conf), settings, {})
     if synthetic_users is not None:
-        chosen.set("desks.count", synthetic_users, "synthetic_users")
+        settings = {**(settings or {}), "desks.count": synthetic_users}
     resources = wikipedia, topic_tree, topic_overrides, thesaurus
     inputs = _inputs(articles, clicks, impressions, published, *resources)
     terminal = Terminal(live=False, quiet=quiet)
-    with watched(Warehouse(warehouse, create=bool(inputs)), chosen, terminal) as mill:
+    with watched(*_opened(warehouse, _listed(conf), settings, bool(inputs)), terminal) as mill:
         publisher.publish(mill, mill.ingest(inputs, until), force)
     return Results(warehouse)
 
@@ -152,16 +154,29 @@ def compare(
     from newsmill import comparison
     from newsmill.cli.terminal import Terminal
     from newsmill.cli.watching import watched
-    from newsmill.warehouse.store import Warehouse
 
-    store, terminal, shared = Warehouse(warehouse), Terminal(live=False, quiet=quiet), _listed(conf)
+    terminal, shared = Terminal(live=False, quiet=quiet), _listed(conf)
+    store, chosen = _opened(warehouse, shared, settings)
     if not files:
-        with watched(store, _settings(shared, settings, {}), terminal) as mill:
+        with watched(store, chosen, terminal) as mill:
             return comparison.user_models(mill, [], until).metrics.to_pandas()
-    sides = {file: _settings([*shared, file], settings, {}) for file in _listed(files)}
+    sides = {file: _opened(warehouse, [*shared, file], settings)[1] for file in _listed(files)}
     comparison.differing(sides)
     with watched(store, next(iter(sides.values())), terminal) as mill:
         return comparison.stacked(comparison.settings_files(mill, sides, [], until)).to_pandas()
+
+
+def _opened(
+    address: Address, conf: list[str], changes: Mapping[str, Any] | None, create: bool = False
+) -> tuple[Warehouse, Settings]:
+    """Give the warehouse, and settings that keep the lasting sections of its current release."""
+    from newsmill.operations import stored_settings
+    from newsmill.warehouse.store import Warehouse
+
+    _settings(conf, changes, {})
+    warehouse = Warehouse(address, create=create)
+    kept = stored_settings.lasting(stored_settings.current(warehouse))
+    return warehouse, _settings(conf, changes, kept)
 
 
 def _settings(conf: list[str], changes: Mapping[str, Any] | None, base: Values) -> Settings:
@@ -169,7 +184,7 @@ def _settings(conf: list[str], changes: Mapping[str, Any] | None, base: Values) 
     from newsmill.settings import Settings
 
     chosen = Settings(catalog.SECTIONS)
-    chosen.update(base, "the run's record")
+    chosen.inherit(base)
     for path in conf:
         chosen.read(Path(path))
     for name, value in (changes or {}).items():

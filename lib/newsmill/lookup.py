@@ -1,23 +1,23 @@
 """Questions to a release about one reader or one article, answered without Spark."""
 
+from itertools import compress
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from newsmill.decisions.public_view import PublicView
 from newsmill.errors import InputError
-from newsmill.warehouse.columns import to_matrix
+from newsmill.warehouse.columns import positions, to_matrix
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.store import Warehouse
-from newsmill.warehouse.view import View
 
 TRENDING_REASON = "Trending"
-STANDING = ["article_id", "status", "embargoed_until", "published_at"]
 
 
 class Lookup:
     def __init__(self, warehouse: Warehouse, release: Release) -> None:
-        self.view = View(warehouse, release)
-        self._until = release.until
+        self.view = PublicView(warehouse, release)
 
     def history(self, user: str) -> list[dict]:
         """Give all that a reader has read, oldest first."""
@@ -42,9 +42,7 @@ class Lookup:
         scores = self._cosines(article) or self._covisited(article)
         if scores is None:
             raise InputError(f"Article {article} has no text and no covisits in this release.")
-        if "articles" in self.view:
-            public = self.view.read("articles", STANDING, self._is_public())
-            scores = scores.filter(pc.is_in(scores["article_id"], public["article_id"]))
+        scores = scores.filter(self.view.standings.are_public(scores["article_id"]))
         if "blocked" in self.view:
             barred = self.view.read("blocked")["article_id"]
             scores = scores.filter(pc.invert(pc.is_in(scores["article_id"], barred)))
@@ -60,21 +58,21 @@ class Lookup:
         return rows
 
     def described(self, rows: list[dict]) -> list[dict]:
-        """Add what the catalogue says of each row's article."""
-        fields = ["headline", "url", "categories"]
-        known = self.view.rows("articles", fields, "article_id", [r["article_id"] for r in rows])
-        by_id = {article["article_id"]: article for article in known}
+        """Add what the catalogue says of each row's article, unless that `is_hidden`."""
+        fields, ids = ["headline", "url", "categories"], [row["article_id"] for row in rows]
+        public = self.public(ids, fields)
+        hidden = set(compress(ids, ~self.view.standings.are_public(ids)))
+        catalogue = self.view.standings.table()["article_id"]
+        hidden &= set(compress(ids, positions(pa.array(ids, pa.string()), catalogue) >= 0))
         return [
-            {**dict.fromkeys(fields), **row, **by_id.get(row["article_id"], {})} for row in rows
+            {**dict.fromkeys(fields), **row, **public.get(name, {}), "is_hidden": name in hidden}
+            for name, row in zip(ids, rows, strict=True)
         ]
 
     def public(self, articles: list[str], fields: list[str]) -> dict[str, dict]:
         """Give some fields of those of the articles that anyone may see, by id."""
-        if "articles" not in self.view:
-            return {}
-        wanted = pc.field("article_id").isin(pa.array(articles, pa.string()))
-        rows = self.view.read("articles", [*STANDING, *fields], wanted & self._is_public())
-        return {row["article_id"]: row for row in rows.select(["article_id", *fields]).to_pylist()}
+        ids = list(compress(articles, self.view.standings.are_public(articles)))
+        return {r["article_id"]: r for r in self.view.rows("articles", fields, "article_id", ids)}
 
     def sample_reader(self) -> str | None:
         """Give a reader whose list is worth a look."""
@@ -96,14 +94,6 @@ class Lookup:
     def _groups(self, articles: list[str]) -> dict[str, str]:
         rows = self.view.rows("duplicates", ["canonical_id"], "article_id", articles)
         return {a: a for a in articles} | {row["article_id"]: row["canonical_id"] for row in rows}
-
-    def _is_public(self) -> pc.Expression:
-        embargo, published = pc.field("embargoed_until"), pc.field("published_at")
-        return (
-            (pc.field("status") == "usable")
-            & (embargo.is_null() | (embargo <= self._until))
-            & (published.is_null() | (published < self._until))
-        )
 
     def _cosines(self, article: str) -> pa.Table | None:
         own = self.view.rows("article_vectors", ["vector"], "article_id", [article])

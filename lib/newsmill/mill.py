@@ -1,8 +1,9 @@
 """The first two steps of a run: ingest and build. Commands and scripts all come here."""
 
+import json
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, date, datetime
 from functools import cached_property
 from pathlib import Path
@@ -13,13 +14,16 @@ from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 from newsmill import catalog
-from newsmill.errors import InputError
+from newsmill.decisions.log import copy_to_inputs
+from newsmill.delivery import deliver_takedowns
+from newsmill.errors import InputError, NewsmillError
 from newsmill.formats.settings import InputSettings
 from newsmill.ingest import resources
 from newsmill.ingest.ledger import Flag
 from newsmill.ingest.resources import Resource
 from newsmill.ingest.store import store
-from newsmill.ingest.until import default_until
+from newsmill.ingest.takedowns import store_takedowns
+from newsmill.ingest.until import choose_until
 from newsmill.neural.horovod_extra import require_horovod
 from newsmill.neural.plan import TrainingSettings
 from newsmill.operations.logbook import Logbook
@@ -45,6 +49,7 @@ class Mill:
         self.settings = settings
         self.watcher = watcher
         self.logbook = Logbook(warehouse, name)
+        self._first_release = warehouse.releases.last_number()
         logs = warehouse.logs
         self.log = Path(
             logs.address if logs.is_local else gettempdir(), f"{self.logbook.stamp}.log"
@@ -76,50 +81,65 @@ class Mill:
         self, inputs: Inputs, until: date | str | None = None, after: Release | None = None
     ) -> Run:
         """Store the inputs, and pin them in a new run, which ends no earlier than `after` does."""
-        moment = None if until is None else self._moment(until)
-        if after and moment and moment < after.until:
-            raise InputError(
-                f"--until {until} is before the current release, which is as of "
-                f"{after.until.isoformat()}. Give a later time, or go back with run --force."
-            )
-        if after is None:
-            require_horovod(self.settings[TrainingSettings].workers)
-        last = self.warehouse.commits.last_number()
-        if not inputs and not last:
-            raise InputError(
-                f"{self.warehouse.root.address} holds nothing yet. "
-                "Give --articles, --clicks or --impressions, or try newsmill demo."
-            )
-        files = [(cast(Flag, kind), path) for kind, path in inputs if kind not in resources.READERS]
-        self._keep_desks_apart(last, real_given=any(kind != "articles" for kind, _ in files))
-        resources.store(self.warehouse, inputs, lambda: self.spark, self.watcher)
-        reading = self.settings[InputSettings]
-        synthetic = self.settings[DeskSettings].count > 0
-        commit = store(self.warehouse, files, reading, lambda: self.spark, self.watcher, synthetic)
-        if moment is None:
-            moment, strays = default_until(self.warehouse, commit)
-            if strays:
-                self.watcher.note(
-                    f"{strays:,} rows are dated far beyond the rest. They are stored, but this "
-                    "run ends before them. Give --until to take them in."
+        with self.saving_takedowns(inputs):
+            moment = None if until is None else self._moment(until)
+            if after and moment and moment < after.until <= datetime.now(UTC):
+                raise InputError(
+                    f"--until {until} is before the current release, which is as of "
+                    f"{after.until.isoformat()}. Give a later time, or go back with run --force."
                 )
+            if after is None:
+                require_horovod(self.settings[TrainingSettings].workers)
+            commit = self._store(inputs)
+        self._deliver_takedowns()
         for table in INPUTS:
             self.warehouse.mark_latest(self.warehouse.input_version(table, commit))
-        return self.pin(commit, max(moment, after.until) if after else moment)
+        until, note = choose_until(self.warehouse, commit, moment, after, datetime.now(UTC))
+        if note:
+            self.watcher.note(note)
+        return self.pin(commit, until, has_own_until=moment is None and after is None)
 
-    def pin(self, commit: int, until: datetime) -> Run:
+    @contextmanager
+    def saving_takedowns(self, inputs: Inputs) -> Iterator[None]:
+        """If the command fails within this, the takedowns in its articles count all the same."""
+        try:
+            yield
+        except Exception:
+            paths = [path for kind, path in inputs if kind == "articles"]
+            reading = self.settings[InputSettings]
+            # What stopped the command must not be hidden by a failure here.
+            with suppress(Exception):
+                if paths and (
+                    n := store_takedowns(self.warehouse, paths, reading, lambda: self.spark)
+                ):
+                    articles = f"{n:,} article{'s' * (n != 1)}"
+                    self.watcher.note(
+                        f"The takedowns and embargoes of {articles} are stored anyway."
+                    )
+                self._deliver_takedowns()
+            raise
+
+    def pin(self, commit: int, until: datetime, has_own_until: bool = False) -> Run:
         """Record a run of these settings."""
         # Spark's properties may hold credentials, and change no result.
-        values = self.settings.values()
+        values = self.settings.recorded()
         del values[session.SparkSettings.section]
         while True:
             number = self.warehouse.runs.last_number() + 1
-            name = self.logbook.name_for(number)
-            run = Run(number=number, commit=commit, until=until, settings=values, name=name)
+            run = Run(
+                number=number,
+                commit=commit,
+                until=until,
+                settings=values,
+                name=self.logbook.name_for(number),
+                kept_from=self._first_release,
+                has_own_until=has_own_until,
+            )
             if self.warehouse.runs.create(run):
                 break
         if self.logbook.summary.run is None:
             self.logbook.take_up(run)
+            self._note_kept_settings()
         return run
 
     def build(
@@ -132,6 +152,36 @@ class Mill:
         self._keep_desks_apart(run.commit)
         runner = Runner(self.warehouse, run, self.settings, lambda: self.spark, self.watcher)
         return runner.build(catalog.JOBS, wanted, kept or {})
+
+    def _store(self, inputs: Inputs) -> int:
+        last = self.warehouse.commits.last_number()
+        if not inputs and not last:
+            raise InputError(
+                f"{self.warehouse.root.address} holds nothing yet. "
+                "Give --articles, --clicks or --impressions, or try newsmill demo."
+            )
+        files = [(cast(Flag, kind), path) for kind, path in inputs if kind not in resources.READERS]
+        self._keep_desks_apart(last, real_given=any(kind != "articles" for kind, _ in files))
+        resources.store(self.warehouse, inputs, lambda: self.spark, self.watcher)
+        copy_to_inputs(self.warehouse)
+        reading = self.settings[InputSettings]
+        synthetic = self.settings[DeskSettings].count > 0
+        return store(self.warehouse, files, reading, lambda: self.spark, self.watcher, synthetic)
+
+    def _deliver_takedowns(self) -> None:
+        """They wait for no job and no gate. A failure is left to the release's own delivery."""
+        try:
+            deliver_takedowns(self.warehouse, self.watcher.note)
+        except NewsmillError as error:
+            self.watcher.note(str(error))
+
+    def _note_kept_settings(self) -> None:
+        if kept := self.settings.kept():
+            texts = {name: json.dumps(value, ensure_ascii=False) for name, value in kept.items()}
+            values = (
+                f"{name} = {text[:200]}{'…' * (len(text) > 200)}" for name, text in texts.items()
+            )
+            self.watcher.note(f"Kept from the current release: {'; '.join(values)}.")
 
     def _keep_desks_apart(self, commit: int, real_given: bool = False) -> None:
         if not self.settings[DeskSettings].count:

@@ -1,29 +1,32 @@
 """How releases follow one another: after a run, a refresh or a rollback."""
 
 from collections.abc import Callable
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 from newsmill import catalog, report
+from newsmill.decisions.log import copy_to_inputs
+from newsmill.decisions.standings import Standings
 from newsmill.delivery import DeliverySettings, deliver
 from newsmill.errors import HeldBack, InputError
 from newsmill.gatekeeper import Gatekeeper
 from newsmill.ingest.until import default_until
 from newsmill.mill import Inputs, Mill
+from newsmill.operations import stored_settings
 from newsmill.operations.freshness import FreshnessSettings
 from newsmill.operations.models import is_superseded, rollback_target
 from newsmill.pipeline.refreshing import fixed_sections, fresh_jobs, trained_tables
 from newsmill.pipeline.runner import Runner, RunSettings, Watcher
-from newsmill.settings import Settings, Values, differences
+from newsmill.settings import LASTING, Settings, Values, differences
 from newsmill.synthetic.desks import DeskSettings
 from newsmill.warehouse.records import Release, Run
-from newsmill.warehouse.schemas import INPUTS
+from newsmill.warehouse.schemas import ARTICLES, INPUTS, RESTRICTIONS
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import current_release
 
 # Adds the user's settings to those of a release.
 Overlay = Callable[[Values], Settings]
-# What editors and operators have decided since is no part of the models.
-NOT_ROLLED_BACK = {"rules", "inputs", "delivery", "freshness", "retention"}
+# A run that repeats an earlier one keeps its `until`. Its lists may be this much behind.
+MOST_LAG = timedelta(hours=1)
 
 
 def publish(mill: Mill, run: Run, force: bool = False) -> Release:
@@ -32,7 +35,8 @@ def publish(mill: Mill, run: Run, force: bool = False) -> Release:
     _note_changed_settings(mill, run)
     runner = mill.build(run, catalog.RELEASED)
     # A catalogue that is wholly withdrawn is published, so that its stories leave the lists.
-    if "trending" in runner.off and "articles" in runner.off:
+    known = (runner.built.get(table.name) for table in (ARTICLES, RESTRICTIONS))
+    if "trending" in runner.off and not any(version and version.rows for version in known):
         raise InputError(
             f"Nothing can be listed as of {run.until:%Y-%m-%d %H:%M} UTC: "
             f"{runner.off['trending']}. Check the inputs and --until."
@@ -47,9 +51,14 @@ def publish(mill: Mill, run: Run, force: bool = False) -> Release:
             _admit(mill, run, draft, force)
             is_judged = True
         goes_back = current is not None and is_older and run.number > current.run
-        if current and not goes_back and (later := _overtaken(mill, run, current)):
-            # Else a slow run would bring back a story that a refresh has withdrawn meanwhile.
+        later = _overtaken(mill, run, current) if current and not goes_back else None
+        if current and later:
+            # Else a slow run would undo what a refresh has published meanwhile.
             mill.watcher.note(f"Release {current.number} is newer, so this run catches up.")
+        if _lags(warehouse, run, draft, (later or run).until):
+            mill.watcher.note("No input is new, so only the lists are brought up to the present.")
+            later = mill.pin((later or run).commit, datetime.now(UTC))
+        if later:
             fresh = _freshened(mill, later, draft)
         if release := _replace(mill, current, fresh):
             try:
@@ -63,7 +72,8 @@ def publish(mill: Mill, run: Run, force: bool = False) -> Release:
 def refresh(mill: Mill, inputs: Inputs, until: date | str | None, over: Overlay) -> Release:
     """Publish lists from the current models."""
     base = current_release(mill.warehouse, "refresh")
-    _take_up_settings(mill, base, _settings_of(mill, base), over)
+    with mill.saving_takedowns(inputs):
+        _take_up_settings(mill, base, _settings_of(mill, base), over)
     run = mill.ingest(inputs, until, after=base)
     _note_changed_settings(mill, run)
     while not (release := _replace(mill, base, _freshened(mill, run, base))):
@@ -81,8 +91,9 @@ def rollback(mill: Mill, number: int | None, over: Overlay) -> Release:
     target = rollback_target(warehouse, current_release(warehouse, "roll back"), number)
     mill.watcher.note(f"Returning to the models of release {target.number}.")
     while True:
+        copy_to_inputs(warehouse)
         current, commit = current_release(warehouse), warehouse.commits.last_number()
-        lasting = {k: v for k, v in _settings_of(mill, current).items() if k in NOT_ROLLED_BACK}
+        lasting = stored_settings.lasting(_settings_of(mill, current))
         _take_up_settings(mill, target, _settings_of(mill, target) | lasting, over)
         run = mill.pin(commit, _latest_moment(warehouse, current, commit))
         release = _freshened(mill, run, target)
@@ -93,11 +104,22 @@ def rollback(mill: Mill, number: int | None, over: Overlay) -> Release:
 
 
 def _latest_moment(warehouse: Warehouse, current: Release, commit: int) -> datetime:
-    """Go as far as a run that stored more, since one that was held back may have a cancellation."""
+    """Include the corrections that a run stored and did not publish."""
     published = warehouse.runs.get(current.run).commit
     reached = [run.until for run in warehouse.runs.all() if run.commit > published]
-    last_event = default_until(warehouse, commit)[0]
-    return max(current.until, min(max(reached, default=current.until), last_event))
+    now = datetime.now(UTC)
+    last_event = default_until(warehouse, commit, now)[0]
+    return min(now, max(current.until, min(max(reached, default=current.until), last_event)))
+
+
+def _lags(warehouse: Warehouse, run: Run, draft: Release, until: datetime) -> bool:
+    """Tell whether a repeated run's lists would be old, or would miss the end of an embargo."""
+    begun = run.recorded_at
+    if not run.has_own_until or default_until(warehouse, run.commit, begun)[0] <= until:
+        return False
+    standings = Standings(warehouse, draft)
+    then, now = (standings.public_rows(standings.released, time) for time in (until, begun))
+    return begun - until > MOST_LAG or bool((then != now).any())
 
 
 def _admit(mill: Mill, run: Run, draft: Release, force: bool) -> None:
@@ -119,12 +141,6 @@ def _leave_unpublished(mill: Mill, current: Release) -> Release:
         "export --latest reads its tables, and --force publishes it."
     )
     mill.watcher.note(summary.message)
-    if (until := mill.warehouse.runs.get(current.trained_run).until) > datetime.now(UTC):
-        summary.stale = [
-            f"The current models are as of {until:%Y-%m-%d %H:%M} UTC, which is yet to come, so no "
-            "run replaces them. If that --until was a mistake, run with --force."
-        ]
-        mill.watcher.note(summary.stale[0])
     return current
 
 
@@ -132,19 +148,11 @@ def _hand_over(mill: Mill, release: Release, is_new: bool) -> None:
     mill.logbook.released(release, is_new, mill.settings[FreshnessSettings])
     for reason in mill.logbook.summary.stale:
         mill.watcher.note(f"The lists are stale. {reason}")
-    deliver_current(mill.warehouse, mill.settings[DeliverySettings], mill.watcher)
-
-
-def deliver_current(warehouse: Warehouse, settings: DeliverySettings, watcher: Watcher) -> None:
-    """Deliver whichever release is current once it is our turn, so that none overtakes a newer."""
-    if settings != DeliverySettings():
-        with warehouse.locks.hold("delivery", "a delivery", watcher.note):
-            for note in deliver(warehouse, current_release(warehouse), settings):
-                watcher.note(note)
+    deliver(mill.warehouse, mill.watcher.note)
 
 
 def _settings_of(mill: Mill, release: Release) -> Values:
-    return mill.warehouse.runs.get(release.run).settings
+    return stored_settings.of_run(mill.warehouse.runs.get(release.run))
 
 
 def _take_up_settings(mill: Mill, release: Release, before: Values, over: Overlay) -> None:
@@ -163,13 +171,13 @@ def _take_up_settings(mill: Mill, release: Release, before: Values, over: Overla
 def _overtaken(mill: Mill, run: Run, current: Release) -> Run | None:
     """Like `_caught_up`, but also take over the rules that were changed since the run began."""
     releases, changed = mill.warehouse.releases, False
-    if current.run > run.number:
-        earlier = (r for r in map(releases.get, releases.numbers()[::-1]) if r.run < run.number)
-        start = next(earlier, None)
-        then = _settings_of(mill, start) if start else run.settings
-        for section in NOT_ROLLED_BACK:
-            for key, value in _settings_of(mill, current).get(section, {}).items():
-                if value != then.get(section, {}).get(key, value):
+    if current.number > run.kept_from:
+        is_kept = run.kept_from in releases.numbers()
+        then = _settings_of(mill, releases.get(run.kept_from)) if is_kept else run.settings
+        for section, values in stored_settings.lasting(_settings_of(mill, current)).items():
+            for key, value in values.items():
+                before, own = (s.get(section, {}).get(key, value) for s in (then, run.settings))
+                if value not in (before, own):
                     mill.settings.update({section: {key: value}}, "the current release")
                     changed = True
     return _caught_up(mill, run, current) or (mill.pin(run.commit, run.until) if changed else None)
@@ -178,9 +186,10 @@ def _overtaken(mill: Mill, run: Run, current: Release) -> Run | None:
 def _caught_up(mill: Mill, run: Run, release: Release) -> Run | None:
     """Pin a run that sees all that a release has seen too, unless this one does."""
     other = mill.warehouse.runs.get(release.run)
-    if other.commit <= run.commit and other.until <= run.until:
+    until = other.until if other.until <= datetime.now(UTC) else run.until
+    if other.commit <= run.commit and until <= run.until:
         return None
-    return mill.pin(max(run.commit, other.commit), max(run.until, other.until))
+    return mill.pin(max(run.commit, other.commit), max(run.until, until))
 
 
 def _freshened(mill: Mill, run: Run, base: Release) -> Release:
@@ -222,11 +231,15 @@ def _replace(mill: Mill, current: Release | None, draft: Release) -> Release | N
 def _changed_settings(mill: Mill, current: Release, draft: Release) -> bool:
     """Some settings change no table, and later commands take them from the release."""
     before, after = (_settings_of(mill, release) for release in (current, draft))
-    return any(before.get(name) != after.get(name) for name in NOT_ROLLED_BACK)
+    return any(before.get(name) != after.get(name) for name in LASTING)
 
 
 def _note_changed_settings(mill: Mill, run: Run) -> None:
-    """Settings hold for one command, and leaving one out is easily done."""
+    """Most settings hold for one command, and leaving one out is easily done."""
     current = mill.warehouse.releases.last()
     if changes := differences(_settings_of(mill, current) if current else {}, run.settings):
         mill.watcher.note(f"Unlike the current release: {', '.join(changes)}.")
+
+
+def deliver_current(warehouse: Warehouse, settings: DeliverySettings, watcher: Watcher) -> None:
+    deliver(warehouse, watcher.note, settings)

@@ -12,6 +12,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from newsmill.errors import InputError
 
 Values = dict[str, dict[str, Any]]
+# What editors and operators have decided. It outlasts runs and rollbacks.
+LASTING = ("rules", "inputs", "delivery", "retention", "freshness")
 
 
 class Section(BaseModel):
@@ -31,6 +33,9 @@ class Settings:
 
     def __init__(self, sections: Iterable[type[Section]]) -> None:
         self._sections = {kind.section: kind() for kind in sections}
+        self._inherited: list[str] = []
+        self._kept: dict[str, Any] = {}
+        self._lasting_inputs: dict[str, Any] | None = None
 
     def __getitem__(self, kind: type[S]) -> S:
         return cast(S, self._sections[kind.section])
@@ -38,14 +43,39 @@ class Settings:
     def values(self) -> Values:
         return {name: section.model_dump(mode="json") for name, section in self._sections.items()}
 
+    def recorded(self) -> Values:
+        """Give what a run stores. `set` changes `[inputs]` only for one command's files."""
+        inputs = {"inputs": self._lasting_inputs} if self._lasting_inputs is not None else {}
+        return self.values() | inputs
+
+    def inherit(self, stored: Values) -> None:
+        """Start from a run's settings."""
+        defaults = self.values()
+        self.update(stored, "the run's record")
+        self._inherited = [name for name in LASTING if name in stored]
+        self._kept = {
+            f"{name}.{key}": value
+            for name in LASTING
+            for key, value in stored.get(name, {}).items()
+            if value != defaults[name][key]
+        }
+
+    def kept(self) -> dict[str, Any]:
+        """Give the lasting settings that were inherited and not mentioned, unless at default."""
+        return self._kept
+
     def read(self, path: Path) -> None:
-        """Lay a TOML file over the settings."""
+        """Lay a TOML file over the settings. It replaces an inherited, lasting section whole."""
         try:
             values = tomllib.loads(path.read_text("utf-8-sig"))
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}. Check the path after --conf.") from None
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
             raise InputError(f"{path}: {error}. A settings file is TOML, in UTF-8.") from None
+        for name in values.keys() & self._inherited:
+            self._inherited.remove(name)
+            self._sections[name] = type(self._sections[name])()
+            self._kept = {k: v for k, v in self._kept.items() if not k.startswith(f"{name}.")}
         self.update(values, str(path))
 
     def assign(self, assignment: str) -> None:
@@ -76,7 +106,10 @@ class Settings:
             if not isinstance(current, dict):
                 raise InputError(f"{origin}: {section}.{key} is one value, with no '{entry}'.")
             value = {**current, entry: value}
+        if section == "inputs" and self._lasting_inputs is None:
+            self._lasting_inputs = self.values()[section]
         self.update({section: {key: value}}, origin)
+        self._kept.pop(f"{section}.{key}", None)
 
     def update(self, values: Mapping[str, Any], origin: str) -> None:
         for name, changes in values.items():

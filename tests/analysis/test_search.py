@@ -9,22 +9,21 @@ import pytest
 
 from newsmill.analysis import indexing
 from newsmill.analysis.cards import Card
-from newsmill.analysis.search import Index, Query, public_at
+from newsmill.analysis.search import Index, Query
 from newsmill.analysis.search_terms import Stems
 
 NOW = datetime(2025, 3, 10, tzinfo=UTC)
 
 
-def change(name, body, headline="", language="en", day=1, public=None, **card):
+def change(name, body, headline="", language="en", day=1, **card):
     own = Card(article_id=name, published_at=day and NOW.replace(day=day), **card)
-    made = indexing.change_of(own, {"headline": headline, "body": body}, Stems(language))
-    return made | {"public_at": public and NOW.replace(day=public).timestamp()}
+    return indexing.change_of(own, {"headline": headline, "body": body}, Stems(language))
 
 
 def hits(changes, query, length=10):
     connection = sqlite3.connect(":memory:")
     indexing.update(connection, changes)
-    return Index(connection).search(query, length, public_at(NOW))
+    return Index(connection).search(query, length, lambda name: name != "copy 0")
 
 
 def found(changes, *query, length=10, **filters):
@@ -100,7 +99,7 @@ def test_filters_take_codes_names_and_labels_in_any_case_and_list_the_newest_fir
 
 def test_copies_and_embargoed_articles_take_no_places():
     changes = [change(f"copy {n}", "x", day=9 - n, canonical_id="copy 0") for n in range(1, 5)]
-    changes += [change("copy 0", "x", day=9, public=11), change("freed", "x", public=10)]
+    changes += [change("copy 0", "x", day=9), change("freed", "x")]
     assert found(changes, "x", length=2) == ["copy 1", "freed"]
 
 

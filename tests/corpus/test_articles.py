@@ -5,11 +5,19 @@ import pytest
 
 from newsmill.corpus.articles import articles
 from newsmill.pipeline.frames import collect
+from newsmill.pipeline.job import Context
 from newsmill.warehouse.schemas import ARTICLE_VERSIONS
 
 
 def at(hour):
     return datetime(2025, 3, 3, hour, tzinfo=UTC)
+
+
+def built(frame, rows):
+    """Each version names a provider, so that it is an article even without a text."""
+    versions = frame(ARTICLE_VERSIONS, [{"provider": "p", **row} for row in rows])
+    found, _ = articles(versions, Context(None, 1, None, None, at(20)))
+    return collect(found).to_pylist()
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +75,7 @@ def current(frame):
         ],
         "lifted": [
             {"version": 1, "headline": "h", "embargoed_until": at(23)},
-            {"version": 2, "headline": "h"},
+            {"version": 2, "headline": "h", "status": "usable"},
         ],
         "backdated": [
             {"headline": "wrong", "updated_at": at(9), "update_implied": True, "input_number": 1},
@@ -77,16 +85,19 @@ def current(frame):
             {"headline": "right", "updated_at": at(9), "input_number": 1},
             {"headline": "wrong", "updated_at": at(8), "update_implied": True, "input_number": 2},
         ],
-        "released": [{"version": 1, "status": "withheld"}, {"version": 2, "headline": "h"}],
+        "taken down ahead": [{"headline": "h"}, {"status": "withheld", "updated_at": at(23)}],
+        "corrected ahead": [{"headline": "right"}, {"headline": "wrong", "updated_at": at(23)}],
+        "typo fix": [{"version": 1, "status": "withheld"}, {"version": 2, "headline": "h"}],
     }
     rows = [{"article_id": id, **row} for id, rows in versions.items() for row in rows]
-    found = collect(articles(frame(ARTICLE_VERSIONS, rows))).to_pylist()
+    found = built(frame, rows)
     assert len(found) == len(versions)
     return {row["article_id"]: row for row in found}
 
 
 @pytest.mark.parametrize(
-    "article", ["numbered", "timed", "given twice", "backdated", "first copy last"]
+    "article",
+    ["numbered", "timed", "given twice", "backdated", "first copy last", "corrected ahead"],
 )
 def test_the_highest_version_wins_then_the_later_time_then_the_later_input(current, article):
     assert current[article]["headline"] == "right"
@@ -134,7 +145,7 @@ def test_numbered_versions_give_one_result_in_any_order(frame):
         for order in permutations(range(3))
         for night, n in enumerate(order)
     ]
-    found = collect(articles(frame(ARTICLE_VERSIONS, rows))).to_pylist()
+    found = built(frame, rows)
     assert {(r["article_id"].split()[0], r["status"], r["embargoed_until"]) for r in found} == {
         ("embargoed", "usable", at(23)),
         ("canceled", "canceled", None),
@@ -142,5 +153,12 @@ def test_numbered_versions_give_one_result_in_any_order(frame):
     }
 
 
-def test_a_later_version_without_a_status_releases_a_withheld_article(current):
-    assert current["released"]["status"] == "usable"
+def test_a_takedown_counts_past_the_cutoff_and_outlasts_a_version_without_a_status(current):
+    assert current["taken down ahead"]["status"] == current["typo fix"]["status"] == "withheld"
+
+
+def test_an_id_of_which_only_a_status_came_is_no_article(frame, context):
+    rows = [{"article_id": status, "status": status} for status in ("usable", "withheld")]
+    found, restrictions = articles(frame(ARTICLE_VERSIONS, rows), context)
+    assert found.count() == 0
+    assert [(r.article_id, r.is_described) for r in restrictions.collect()] == [("withheld", False)]

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow.parquet as pq
 import pytest
 
-from listed import UNKNOWN, publish, ranked, shown, site_code
-from newsmill.delivery import DeliverySettings, deliver
+from listed import UNKNOWN, delivered, publish, ranked, shown, site_code
+from newsmill.delivery import DeliverySettings
 from newsmill.errors import NewsmillError
 from newsmill.warehouse.folder import Folder
 
@@ -23,7 +23,7 @@ def site(tmp_path):
 def send(tmp_path, site):
     def send(lists, url="", **tables):
         settings = DeliverySettings(folder=str(site), valkey_url=url)
-        return deliver(*publish(tmp_path / "w", lists, **tables), settings)
+        return delivered(publish(tmp_path / "w", lists, **tables), settings)
 
     return send
 
@@ -33,7 +33,7 @@ def contents(folder):
 
 
 def test_nothing_is_delivered_by_default(tmp_path):
-    assert deliver(*publish(tmp_path, {"ann": "a"}), DeliverySettings()) == []
+    assert delivered(publish(tmp_path, {"ann": "a"}), DeliverySettings()) == []
 
 
 def test_the_manuals_code_reads_a_readers_list_or_else_trending(send, site):

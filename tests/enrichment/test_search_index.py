@@ -2,14 +2,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from indexed import FOUND, REPORTS, build, report
-from newsmill.analysis.search import Index, Query, public_at
+from newsmill.analysis.search import Index, Query
 from newsmill.pipeline.job import Predecessor
 from newsmill.warehouse.schemas import STORIES
-from small_site import NOW
 
 
 def search(shards, *query):
-    return Index(shards.connect()).search(Query(*query), 10, public_at(NOW))
+    return Index(shards.connect()).search(Query(*query), 10, lambda name: True)
 
 
 def file_of(shards):

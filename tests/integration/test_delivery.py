@@ -11,9 +11,9 @@ import pytest
 import valkey
 
 from integration.servers import Valkey, free_port
-from listed import MANUAL, publish, shown, site_code
+from listed import MANUAL, delivered, publish, shown, site_code
 from newsmill.cli.app import main
-from newsmill.delivery import DeliverySettings, deliver
+from newsmill.delivery import DeliverySettings
 from newsmill.errors import NewsmillError
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.store import Warehouse
@@ -41,9 +41,39 @@ def cache(server):
 def send(tmp_path, server):
     def send(lists, trending="cb", **settings):
         settings = DeliverySettings(**{"valkey_url": server.url, **settings})
-        return deliver(*publish(tmp_path / "w", lists, trending), settings)
+        return delivered(publish(tmp_path / "w", lists, trending), settings)
 
     return send
+
+
+def unmarked(cache):
+    return {key for key in cache.scan_iter() if b":owner:" not in key}
+
+
+def test_a_second_warehouse_is_refused_the_prefix_of_the_first(send, server, cache, tmp_path):
+    send({"ann": "a"})
+    second = publish(tmp_path / "second", {"bob": "b"})
+    with pytest.raises(NewsmillError, match=r"another warehouse.*delivery\.valkey_prefix"):
+        delivered(second, DeliverySettings(valkey_url=server.url))
+    assert unmarked(cache) == {b"newsmill:reader:ann", b"newsmill:trending"}
+    cache.delete(*cache.keys("newsmill:owner:*"))
+    delivered(second, DeliverySettings(valkey_url=server.url))
+    assert unmarked(cache) == {b"newsmill:reader:bob", b"newsmill:trending"}
+
+
+def test_a_withdrawal_rewrites_only_the_keys_that_change(server, cache, tmp_path):
+    warehouse = publish(tmp_path / "w", {"ann": "ab", "bob": "a", "eve": "c"})
+    run = warehouse.runs.last()
+    warehouse.runs.replace(
+        run.model_copy(update={"settings": {"delivery": {"valkey_url": server.url}}})
+    )
+    delivered(warehouse, None)
+    cache.set("newsmill:reader:eve", "untouched")
+    main(["withdraw", "a", "-w", str(tmp_path / "w")])
+    assert [(row["rank"], row["article_id"]) for row in stories(cache, "ann")] == [(1, "b")]
+    assert cache.mget("newsmill:reader:bob", "newsmill:reader:eve") == [None, b"untouched"]
+    main(["restore", "a", "-w", str(tmp_path / "w")])
+    assert stories(cache, "bob") == shown("a", reason="Why")
 
 
 def test_the_manuals_code_reads_a_readers_list_or_else_trending(send, server, cache):
@@ -52,7 +82,7 @@ def test_the_manuals_code_reads_a_readers_list_or_else_trending(send, server, ca
     for user, articles in lists.items():
         assert stories(cache, user) == shown(articles, reason="Why")
     assert stories(cache, "nobody") == shown("cb")
-    assert cache.dbsize() == 5
+    assert cache.dbsize() == 6
 
 
 def test_readers_without_a_list_lose_their_keys_and_other_keys_stay(send, cache, monkeypatch):
@@ -64,7 +94,7 @@ def test_readers_without_a_list_lose_their_keys_and_other_keys_stay(send, cache,
     send({f"u{n}": "a" for n in range(9000)})
     lists = {f"u{n}": "bcx"[n % 2 :] for n in range(0, 9000, 3)}
     send(lists)
-    assert set(cache.keys()) == {
+    assert unmarked(cache) == {
         *theirs,
         *(f"newsmill:reader:{user}".encode() for user in lists),
         b"newsmill:trending",
@@ -79,7 +109,7 @@ def test_readers_without_a_list_lose_their_keys_and_other_keys_stay(send, cache,
 def test_a_release_that_lists_nothing_leaves_only_an_empty_trending(send, cache):
     send({"ann": "a"})
     send(None, None)
-    assert {key: cache.get(key) for key in cache.scan_iter()} == {b"newsmill:trending": b"[]"}
+    assert {key: cache.get(key) for key in unmarked(cache)} == {b"newsmill:trending": b"[]"}
 
 
 def test_a_site_that_reads_meanwhile_sees_only_whole_lists(send, cache):
@@ -93,15 +123,15 @@ def test_a_site_that_reads_meanwhile_sees_only_whole_lists(send, cache):
 
 
 def test_a_server_that_is_down_is_served_by_the_retry(server, cache, tmp_path):
-    warehouse, release = publish(tmp_path / "w", {"ann": "ab"})
+    warehouse = publish(tmp_path / "w", {"ann": "ab"})
     settings = DeliverySettings(valkey_url=server.url, folder=str(tmp_path / "site"))
     server.stop()
     with pytest.raises(NewsmillError, match=rf"1 is published.*{server.url}.*refused.*again") as e:
-        deliver(warehouse, release, settings)
+        delivered(warehouse, settings)
     assert e.value.exit_status == 1
     assert len(site_code("The table")(tmp_path / "site", "ann")) == 2
     server.start()
-    assert len(deliver(warehouse, release, settings)) == 2
+    assert len(delivered(warehouse, settings)) == 2
     assert stories(cache, "ann") == shown("ab", reason="Why")
 
 
@@ -128,7 +158,7 @@ def test_the_manuals_acl_is_enough(send, server, cache, monkeypatch):
     for user in ("ann", "bob"):
         send({user: "a"}, valkey_url=f"{server.url}/2?username=mill")
     with valkey.Valkey.from_url(server.url, db=2) as second:
-        assert set(second.keys()) == {b"newsmill:reader:bob", b"newsmill:trending"}
+        assert unmarked(second) == {b"newsmill:reader:bob", b"newsmill:trending"}
 
 
 @pytest.mark.parametrize(
@@ -176,7 +206,7 @@ def test_the_table_is_replaced_at_a_remote_address(request, tmp_path, store):
     folder = Folder.at(f"{service if store == 's3' else 'hdfs://'}/the site")
     folder.write("trending/notes", b"ours")
     for lists in ({"ann": "a", "bob": "a"}, {"bob": "bc"}):
-        deliver(*publish(tmp_path / "w", lists), DeliverySettings(folder=folder.address))
+        delivered(publish(tmp_path / "w", lists), DeliverySettings(folder=folder.address))
     names = list(folder.sizes("recommendations"))
     rows = [row for name in names for row in pq.read_table(folder.open(name)).to_pylist()]
     assert (len(names), rows) == (64, shown("bc", user_id="bob", reason="Why"))
@@ -221,6 +251,6 @@ def test_the_commands_keep_the_site_up_to_date(server, tmp_path, monkeypatch, ca
     table = pq.read_table("site/recommendations").to_pydict()
     assert "s3" not in listed() | set(table["article_id"])
     assert set(table["user_id"]) == {f"u{n}" for n in (0, 2, 3, 4, 5, 6)}
-    assert (cache.exists("newsmill:reader:u1"), cache.dbsize()) == (0, 7)
+    assert (cache.exists("newsmill:reader:u1"), cache.dbsize()) == (0, 8)
     stored = [path.read_bytes() for path in tmp_path.glob("warehouse/**/*") if path.is_file()]
     assert b"s3cret" not in b"".join(stored)

@@ -13,7 +13,7 @@ from newsmill.text.words import TEXT_FIELDS
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS articles (
     number INTEGER PRIMARY KEY, article_id TEXT UNIQUE, text_digest INTEGER, card_digest INTEGER,
-    language TEXT, published_at REAL, public_at REAL
+    language TEXT, published_at REAL
 );
 CREATE INDEX IF NOT EXISTS by_date ON articles (published_at);
 CREATE TABLE IF NOT EXISTS cards (number INTEGER PRIMARY KEY, card TEXT);
@@ -41,7 +41,6 @@ def change_of(card: Card, article: Mapping[str, Any], stems: Stems) -> Change:
         "card_digest": None,
         "language": stems.language,
         "published_at": card.published_at and card.published_at.timestamp(),
-        "public_at": None,
         "card": card.model_dump_json(),
     }
 
@@ -78,7 +77,7 @@ def _apply(index: sqlite3.Connection, change: Change) -> str:
         return REMOVED
     number = index.execute(
         """INSERT INTO articles VALUES (
-            :number, :article_id, :text_digest, :card_digest, :language, :published_at, :public_at
+            :number, :article_id, :text_digest, :card_digest, :language, :published_at
         )""",
         {**change, "number": number},
     ).lastrowid

@@ -18,7 +18,7 @@ NEWEST = "published_at DESC, article_id"
 LABELLED = "SELECT number FROM labels WHERE kind = ? AND key = ?"
 
 # Takes an article's id, and the second from which the release has it as public, if it is dated.
-Visibility = Callable[[str, float | None], bool]
+Visibility = Callable[[str], bool]
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,6 @@ class Hit(NamedTuple):
     """None where the query has no text."""
 
 
-def public_at(now: datetime) -> Visibility:
-    return lambda article_id, second: second is None or second <= now.timestamp()
-
-
 def lack_of_index(release: Release) -> str | None:
     """Say why a release can't be searched, if it can't."""
     if SEARCH_INDEX.name in release.tables:
@@ -60,8 +56,8 @@ class Index:
     def search(self, query: Query, length: int, is_visible: Visibility) -> list[Hit]:
         """Give the best matches, or without a text the newest, and one of near-duplicates."""
         hits: dict[str, Hit] = {}
-        for article_id, second, score in self._matches(query):
-            if is_visible(article_id, second):
+        for article_id, score in self._matches(query):
+            if is_visible(article_id):
                 [card] = self.cards([article_id])
                 hits.setdefault(card.original, Hit(card, score))
                 if len(hits) == length:
@@ -74,13 +70,13 @@ class Index:
         rows = (row for name in ids for row in self._connection.execute(lookup, [name]))
         return [Card.model_validate_json(card) for (card,) in rows]
 
-    def _matches(self, query: Query) -> Iterable[tuple[str, float | None, float | None]]:
+    def _matches(self, query: Query) -> Iterable[tuple[str, float | None]]:
         conditions: list[tuple[str, list]] = [
             (f"number IN ({LABELLED})", [kind, key(name)]) for kind, name in query.labels.items()
         ]
         for test, time in [("published_at >= ?", query.since), ("published_at < ?", query.until)]:
             conditions += [(test, [time.timestamp()])] if time else []
-        select, order = "SELECT article_id, public_at, NULL FROM articles", NEWEST
+        select, order = "SELECT article_id, NULL FROM articles", NEWEST
         if query.text.strip():
             languages = [name for (name,) in self._connection.execute("SELECT * FROM languages")]
             if (words := expression(query.text, languages)) is None:
@@ -88,7 +84,7 @@ class Index:
             conditions.append(("words MATCH ?", [words]))
             # CROSS fixes the order. Else SQLite may run the match once for each labelled article.
             tables = "words CROSS JOIN articles ON +words.rowid = number"
-            select = f"SELECT article_id, public_at, {SCORE} AS score FROM {tables}"
+            select = f"SELECT article_id, {SCORE} AS score FROM {tables}"
             order = f"score DESC, {NEWEST}"
         where = " AND ".join(test for test, _ in conditions) or "TRUE"
         values = [value for _, own in conditions for value in own]

@@ -23,6 +23,8 @@ MODULES = {
     "export": "reading",
     "show": "reading",
     "search": "searching",
+    "withdraw": "withdrawing",
+    "restore": "withdrawing",
     "status": "status",
     "clean": "operating",
     "forget": "operating",

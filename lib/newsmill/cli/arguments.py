@@ -53,7 +53,7 @@ def add_inputs(parser: ArgumentParser, synthetic: bool = True) -> None:
     parser.add_argument(
         "--until",
         metavar="TIME",
-        help="the run's now, exclusive, in ISO 8601 (default: just after the last event)",
+        help="the run's now, exclusive, in ISO 8601 (default: the present, or an old log's end)",
     )
     if synthetic:
         parser.add_argument(
@@ -182,6 +182,13 @@ def parse(words: list[str] | None) -> Namespace:
         metavar="FOLDER",
         help="where to (default: ./fetched)",
     )
+    withdraw = command("withdraw", "take articles out of all lists, search and pages, at once")
+    withdraw.add_argument("articles", nargs="+", metavar="ID_OR_URL")
+    withdraw.add_argument(
+        "--final", action="store_true", help="cancel them for good, and let clean erase their text"
+    )
+    restore = command("restore", "make withdrawn or withheld articles public again")
+    restore.add_argument("articles", nargs="+", metavar="ID_OR_URL")
     command("status", "print the releases, their freshness, and where each table came from")
     rollback = command("rollback", "publish fresh lists from earlier models")
     rollback.add_argument(

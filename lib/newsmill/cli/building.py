@@ -6,7 +6,7 @@ from functools import partial
 from rich.table import Table
 
 from newsmill import catalog, demonstration, publisher
-from newsmill.cli.options import inputs_of, settings_of
+from newsmill.cli.options import inputs_of, opened, settings_of
 from newsmill.cli.reading import print_reader
 from newsmill.cli.terminal import Terminal
 from newsmill.cli.watching import watched
@@ -20,8 +20,7 @@ from newsmill.warehouse.store import Warehouse
 
 
 def demo(arguments: Namespace) -> None:
-    settings, terminal = settings_of(arguments, demonstration.SETTINGS), Terminal()
-    warehouse = Warehouse(warehouse_of(arguments), create=True)
+    (warehouse, settings), terminal = opened(arguments, demonstration.SETTINGS), Terminal()
     with watched(warehouse, settings, terminal) as mill:
         pinned = mill.ingest(demonstration.inputs(mill, terminal))
         release = publisher.publish(mill, pinned, force=True)
@@ -37,8 +36,7 @@ def demo(arguments: Namespace) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    settings, inputs, terminal = settings_of(arguments), inputs_of(arguments), Terminal()
-    warehouse = Warehouse(warehouse_of(arguments), create=True)
+    (warehouse, settings), inputs, terminal = opened(arguments), inputs_of(arguments), Terminal()
     with watched(warehouse, settings, terminal, arguments.name) as mill:
         release = publisher.publish(mill, mill.ingest(inputs, arguments.until), arguments.force)
     announce(arguments, terminal, mill, release)
@@ -61,12 +59,13 @@ def rollback(arguments: Namespace) -> None:
 
 
 def build(arguments: Namespace) -> None:
-    settings, terminal = settings_of(arguments), Terminal()
+    terminal = Terminal()
     if arguments.list:
+        settings_of(arguments)
         terminal.console.print(_jobs())
         return
     jobs = catalog.writers(arguments.table)
-    with watched(Warehouse(warehouse_of(arguments), create=True), settings, terminal) as mill:
+    with watched(*opened(arguments), terminal) as mill:
         runner = mill.build(mill.ingest(inputs_of(arguments), arguments.until), jobs)
     if arguments.table in runner.off:
         raise InputError(f"{arguments.table} can't be built: {runner.off[arguments.table]}.")

@@ -8,13 +8,14 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from newsmill import comparison
-from newsmill.cli.options import inputs_of, settings_of
+from newsmill.cli.options import inputs_of, opened
 from newsmill.cli.terminal import Terminal
 from newsmill.cli.watching import watched
-from newsmill.cli.words import command_line, moment, printable, warehouse_of
+from newsmill.cli.words import command_line, moment, printable
 from newsmill.comparison import Comparison
 from newsmill.evaluation.metrics import HEADLINES
 from newsmill.neural.user_model import UserModelSettings
+from newsmill.settings import Settings
 from newsmill.warehouse.store import Warehouse
 
 HEADINGS = {"auc": "AUC", "mrr": "MRR", "ndcg@5": "nDCG@5", "ndcg@10": "nDCG@10"}
@@ -26,8 +27,8 @@ def compare(arguments: Namespace) -> None:
 
 
 def _user_models(arguments: Namespace, terminal: Terminal) -> None:
-    settings, inputs = settings_of(arguments), inputs_of(arguments)
-    with watched(_warehouse(arguments), settings, terminal) as mill:
+    (warehouse, settings), inputs = _opened(arguments), inputs_of(arguments)
+    with watched(warehouse, settings, terminal) as mill:
         result = comparison.user_models(mill, inputs, arguments.until)
     print_user_models(terminal.console, result, settings[UserModelSettings].kind)
     terminal.console.print("Nothing was published.")
@@ -36,19 +37,17 @@ def _user_models(arguments: Namespace, terminal: Terminal) -> None:
 
 
 def _settings_files(arguments: Namespace, terminal: Terminal) -> None:
-    sides = {
-        file: settings_of(Namespace(**{**vars(arguments), "conf": [*arguments.conf, file]}))
-        for file in arguments.files
-    }
+    sides = {file: _opened(arguments, file)[1] for file in arguments.files}
     differing = comparison.differing(sides)
-    with watched(_warehouse(arguments), sides[arguments.files[0]], terminal) as mill:
+    with watched(_opened(arguments)[0], sides[arguments.files[0]], terminal) as mill:
         results = comparison.settings_files(mill, sides, inputs_of(arguments), arguments.until)
     print_settings_files(terminal.console, differing, results)
     terminal.console.print("Nothing was published.")
 
 
-def _warehouse(arguments: Namespace) -> Warehouse:
-    return Warehouse(warehouse_of(arguments), create=bool(inputs_of(arguments)))
+def _opened(arguments: Namespace, *files: str) -> tuple[Warehouse, Settings]:
+    given = Namespace(**{**vars(arguments), "conf": [*arguments.conf, *files]})
+    return opened(given, create=bool(inputs_of(arguments)))
 
 
 def print_user_models(console: Console, result: Comparison, chosen: str) -> None:

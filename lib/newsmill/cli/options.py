@@ -5,15 +5,18 @@ from pathlib import Path
 from typing import get_args
 
 from newsmill import catalog
+from newsmill.cli.words import warehouse_of
 from newsmill.ingest.ledger import Flag
 from newsmill.ingest.resources import Resource
 from newsmill.mill import Inputs
+from newsmill.operations import stored_settings
 from newsmill.settings import Settings, Values
+from newsmill.warehouse.store import Warehouse
 
 
 def settings_of(arguments: Namespace, base: Values | None = None) -> Settings:
     settings = Settings(catalog.SECTIONS)
-    settings.update(base or {}, "the run's record")
+    settings.inherit(base or {})
     for path in arguments.conf:
         settings.read(Path(path))
     for assignment in arguments.set:
@@ -21,6 +24,17 @@ def settings_of(arguments: Namespace, base: Values | None = None) -> Settings:
     if getattr(arguments, "synthetic_users", None) is not None:
         settings.set("desks.count", arguments.synthetic_users, "--synthetic-users")
     return settings
+
+
+def opened(
+    arguments: Namespace, base: Values | None = None, create: bool = True
+) -> tuple[Warehouse, Settings]:
+    """Give the warehouse, and settings that keep the lasting sections of its current release."""
+    # A misspelt setting must not leave a new warehouse behind.
+    settings_of(arguments)
+    warehouse = Warehouse(warehouse_of(arguments), create=create)
+    kept = stored_settings.lasting(stored_settings.current(warehouse))
+    return warehouse, settings_of(arguments, (base or {}) | kept)
 
 
 def inputs_of(arguments: Namespace) -> Inputs:

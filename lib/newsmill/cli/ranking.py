@@ -12,6 +12,7 @@ from newsmill.evaluation import rank as ranker
 from newsmill.formats import reading, sources
 from newsmill.formats.settings import InputSettings
 from newsmill.ingest.tally import Tally
+from newsmill.operations import stored_settings
 from newsmill.warehouse import export
 from newsmill.warehouse.schemas import CLICKS, IMPRESSIONS
 from newsmill.warehouse.store import Warehouse
@@ -21,7 +22,7 @@ from newsmill.warehouse.view import current_release
 def rank(arguments: Namespace) -> None:
     warehouse = Warehouse(warehouse_of(arguments))
     release = current_release(warehouse)
-    settings = settings_of(arguments, warehouse.runs.get(release.run).settings)
+    settings = settings_of(arguments, stored_settings.current(warehouse))
     export.writer(arguments.out)
     tables, tally = _read(arguments.impressions, settings[InputSettings])
     if not len(tables[IMPRESSIONS.name]):

@@ -7,10 +7,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from newsmill.cli.words import moment, printable, warehouse_of
+from newsmill.decisions.public_view import PublicView
 from newsmill.lookup import TRENDING_REASON, Lookup
 from newsmill.warehouse import export as files
 from newsmill.warehouse.store import Warehouse
-from newsmill.warehouse.view import View, current_release
+from newsmill.warehouse.view import current_release
 
 SHOWN_READS = 10
 SHOWN_TRENDING = 10
@@ -18,12 +19,9 @@ SHOWN_TRENDING = 10
 
 def export(arguments: Namespace) -> None:
     warehouse, console = open_warehouse(arguments)
-    view = View(warehouse, None if arguments.latest else current_release(warehouse))
-    version = view.version(arguments.table)
-    files.export(warehouse, version, arguments.file)
-    console.print(
-        f"{version.rows:,} rows of {version.table} are in {arguments.file}", soft_wrap=True
-    )
+    view = PublicView(warehouse, None if arguments.latest else current_release(warehouse))
+    rows = files.export(view, arguments.table, arguments.file)
+    console.print(f"{rows:,} rows of {arguments.table} are in {arguments.file}", soft_wrap=True)
 
 
 def show(arguments: Namespace) -> None:
@@ -33,7 +31,7 @@ def show(arguments: Namespace) -> None:
     console.print(
         f"Release {release.number}, as of {moment(release.until)}{readers}\n", style="dim"
     )
-    print_reader(console, Lookup(warehouse, release), arguments.user)
+    print_reader(console, Lookup(warehouse, release), arguments.user.strip())
 
 
 def print_reader(console: Console, lookup: Lookup, user: str) -> None:
@@ -82,5 +80,7 @@ def _grid(*first: Column) -> Table:
 
 
 def _title(article: dict) -> Text:
+    if article["is_hidden"]:
+        return Text("an article that is not public", "dim")
     title = printable(article["headline"] or f"article {article['article_id']}")
     return Text.assemble(title, (printable(f"  {', '.join(article['categories'] or [])}"), "cyan"))

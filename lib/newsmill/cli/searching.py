@@ -10,17 +10,13 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from newsmill.analysis.cards import Card
-from newsmill.analysis.search import MAX_QUERY, Hit, Index, Query, lack_of_index, public_at
+from newsmill.analysis.search import MAX_QUERY, Hit, Index, Query, lack_of_index
 from newsmill.cli.reading import open_warehouse
 from newsmill.cli.words import printable
+from newsmill.decisions.public_view import PublicView
 from newsmill.errors import InputError
-from newsmill.serving.article import STANDING, Article, revised, turn
-from newsmill.serving.clock import hours
-from newsmill.warehouse.live_log import LogReader
-from newsmill.warehouse.records import Release
-from newsmill.warehouse.schemas import ARTICLES, SEARCH_INDEX
-from newsmill.warehouse.store import Warehouse
-from newsmill.warehouse.view import View, current_release
+from newsmill.warehouse.schemas import SEARCH_INDEX
+from newsmill.warehouse.view import current_release
 
 
 def search(arguments: Namespace) -> None:
@@ -33,27 +29,12 @@ def search(arguments: Namespace) -> None:
         raise InputError(f"-k {arguments.k}: give 1 or more.")
     if lack := lack_of_index(release):
         raise InputError(f"{lack}.")
-    now = datetime.now(UTC)
-    hidden, is_public = _hidden_since(warehouse, release, now), public_at(now)
-    with closing(View(warehouse, release).database(SEARCH_INDEX.name).connect()) as connection:
-        hits = Index(connection).search(
-            query, arguments.k, lambda name, second: name not in hidden and is_public(name, second)
-        )
+    view = PublicView(warehouse, release)
+    known = view.standings.table()["article_id"]
+    shown = set(known.filter(view.are_shown(known)).to_pylist())
+    with closing(view.database(SEARCH_INDEX.name).connect()) as connection:
+        hits = Index(connection).search(query, arguments.k, shown.__contains__)
     _print(console, hits)
-
-
-def _hidden_since(warehouse: Warehouse, release: Release, now: datetime) -> set[str]:
-    """Give the articles that a server's log has withdrawn or put under embargo."""
-    posted = LogReader(warehouse, release, None).read(["articles"])["articles"]
-    if not posted:
-        return set()
-    ids = [row["article_id"] for row in posted]
-    rows = View(warehouse, release).rows(ARTICLES.name, list(STANDING), "article_id", ids)
-    standing = {row["article_id"]: Article.of(row) for row in rows}
-    for row in sorted(posted, key=turn):
-        if new := revised(standing.get(row["article_id"]), row):
-            standing[row["article_id"]] = new
-    return {name for name, article in standing.items() if article.public_from > hours(now)}
 
 
 def _query(arguments: Namespace, zone: str) -> Query:

@@ -1,49 +1,107 @@
 """From every stored version of an article to the one that holds."""
 
+from dataclasses import asdict
+from datetime import datetime
+from functools import partial
+
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from newsmill.pipeline.job import job
-from newsmill.warehouse.schemas import ARTICLES
+from newsmill.decisions import rules
+from newsmill.decisions.frames import may_restrict
+from newsmill.decisions.rules import CANCELED, EDITOR, TEXT_FIELDS, TIMES, USABLE, Statement
+from newsmill.pipeline.frames import map_batches
+from newsmill.pipeline.job import Context, job
+from newsmill.warehouse.schemas import ARTICLES, LABEL_FIELDS, RESTRICTIONS
 
-TEXT_FIELDS = ("headline", "description", "body", "body_html")
 GIVEN = ("input_number", "input_order")
 RANKS = ("version_rank", "time_rank", *GIVEN)
+STATED = ("status", *TIMES, "version", "updated_at", "update_implied", "received_at", "source")
 
 
-@job(ARTICLES, clock="until", per_article=True)
-def articles(article_versions: DataFrame) -> DataFrame:
-    """Pick each article's highest version. A cancellation is final, and blanks the text."""
-    story = Window.partitionBy("article_id")
-    has_text = F.coalesce(*TEXT_FIELDS).isNotNull()
-
-    def highest(name: str, among: Column | None = None) -> Column:
-        """Give a field of the highest version. One without text decides only what it states."""
-        among = has_text | F.col(name).isNotNull() if among is None else among
-        return F.max(F.when(among, F.struct(*RANKS, F.col(name).alias("says")))).over(story)["says"]
-
-    # An embargo that comes on its own, outside the numbered versions, is lifted only by another.
-    apart = ~has_text & F.col("version").isNull() & F.col("embargoed_until").isNotNull()
-    canceled = F.max(F.col("status").eqNullSafe("canceled")).over(story)
-    text_first = story.orderBy(has_text.desc(), *(F.desc_nulls_last(name) for name in RANKS))
-    across_versions = {
-        "place": F.row_number().over(text_first),
-        **{name: highest(name) for name in ("version", "updated_at", "source")},
-        "status": F.when(canceled, "canceled").otherwise(
-            F.coalesce(highest("status"), F.lit("usable"))
-        ),
-        "embargoed_until": F.coalesce(
-            highest("embargoed_until"), highest("embargoed_until", apart)
-        ),
-        "published_at": F.min(F.coalesce("published_at", "updated_at")).over(story),
-    }
-    is_kept = F.col("status") != "canceled"
+@job(ARTICLES, RESTRICTIONS, clock="until", per_article=True, sees_later_rows=True)
+def articles(article_versions: DataFrame, context: Context) -> tuple[DataFrame, DataFrame]:
+    """Pick each article's highest version, and apply every takedown, whatever its date."""
+    is_counted = F.col("updated_at").isNull() | (F.col("updated_at") < F.lit(context.cutoff))
+    restrictions = context.cache(_restrictions(article_versions, context.cutoff))
+    versions = article_versions.where(is_counted & ~F.col("source").eqNullSafe(EDITOR))
+    stated = restrictions.select("article_id", F.struct("status", *TIMES).alias("stated"))
+    rows = _highest(versions).join(stated, "article_id", "left")
+    rows = rows.withColumns(
+        {
+            "status": F.coalesce("stated.status", F.lit(USABLE)),
+            "published_at": F.coalesce("stated.published_at", "published_at"),
+            "embargoed_until": F.col("stated.embargoed_until"),
+            "expires_at": F.col("stated.expires_at"),
+        }
+    )
+    is_kept = F.col("status") != CANCELED
     blanked = {
         "notes": F.when(is_kept, F.col("notes")).otherwise(F.array().cast("array<string>")),
         **{name: F.when(is_kept, F.col(name)) for name in TEXT_FIELDS},
     }
-    ranked = _ranked(article_versions).withColumns(across_versions)
-    return ranked.where(F.col("place") == 1).withColumns(blanked)
+    return rows.withColumns(blanked), restrictions
+
+
+def _has_text() -> Column:
+    return F.coalesce(*TEXT_FIELDS).isNotNull()
+
+
+def _is_described() -> Column:
+    fields = (
+        F.size(name) > 0 if name in LABEL_FIELDS else F.col(name).isNotNull()
+        for name in rules.DESCRIBING_FIELDS
+    )
+    return F.greatest(_has_text(), *fields)
+
+
+def _restrictions(versions: DataFrame, cutoff: datetime) -> DataFrame:
+    """Apply the rules to the few articles that some version restricts."""
+    restricted = versions.where(may_restrict()).select("article_id")
+    texts = (F.coalesce(name, F.lit("")) for name in TEXT_FIELDS)
+    version = F.struct(
+        *STATED,
+        *GIVEN,
+        F.when(_has_text(), F.xxhash64(*texts)).alias("text"),
+        _is_described().alias("is_described"),
+    )
+    histories = versions.join(restricted, "article_id", "left_semi").groupBy("article_id")
+    histories = histories.agg(F.collect_list(version).alias("versions"))
+    return map_batches(histories, partial(_standings, cutoff), RESTRICTIONS.schema)
+
+
+def _standings(cutoff: datetime, batch: pa.RecordBatch) -> dict[str, list]:
+    rows = []
+    for article in batch.to_pylist():
+        statements = []
+        for version in article["versions"]:
+            statement = Statement.with_text(version, version["text"], version["is_described"])
+            statements.append(statement.as_of(cutoff))
+        standing = rules.standing(filter(None, statements))
+        rows.append({"article_id": article["article_id"], **asdict(standing)})
+    return {name: [row[name] for row in rows] for name in RESTRICTIONS.schema.names}
+
+
+def _highest(versions: DataFrame) -> DataFrame:
+    """Give each article's highest version. An id of which only a status came is no article."""
+    article = Window.partitionBy("article_id")
+
+    def highest(name: str) -> Column:
+        """Give a field of the highest version. One without text decides only what it states."""
+        states = _has_text() | F.col(name).isNotNull()
+        ranked = F.when(states, F.struct(*RANKS, F.col(name).alias("says")))
+        return F.max(ranked).over(article)["says"]
+
+    fullest_first = [_has_text().desc(), _is_described().desc()]
+    order = article.orderBy(*fullest_first, *(F.desc_nulls_last(name) for name in RANKS))
+    dates = F.min("published_at"), F.min(F.when(_is_described(), F.col("updated_at")))
+    across_versions = {
+        "place": F.when(_is_described(), F.row_number().over(order)),
+        **{name: highest(name) for name in ("version", "updated_at", "source")},
+        "published_at": F.coalesce(*(date.over(article) for date in dates)),
+    }
+    return _ranked(versions).withColumns(across_versions).where(F.col("place") == 1)
 
 
 def _ranked(versions: DataFrame) -> DataFrame:

@@ -4,7 +4,7 @@ import re
 
 import pyarrow.parquet as pq
 
-from newsmill.delivery.lists import BUCKETS, LISTS, Lists, list_offsets
+from newsmill.delivery.lists import LISTS, Lists, list_offsets
 from newsmill.delivery.settings import DeliverySettings
 from newsmill.warehouse.folder import Folder
 
@@ -20,7 +20,7 @@ def write(lists: Lists, settings: DeliverySettings) -> int:
     with folder.writing("trending/lists.parquet") as file:
         pq.write_table(lists.trending, file)
     readers = 0
-    for bucket in range(BUCKETS):
+    for bucket in lists.buckets:
         name = f"recommendations/bucket={bucket}/lists.parquet"
         with folder.writing(name) as file, pq.ParquetWriter(file, LISTS) as writer:
             for part in lists.parts(bucket):

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from newsmill.delivery.lists import BUCKETS, Lists, list_offsets
+from newsmill.delivery.lists import Lists, list_offsets
 from newsmill.delivery.settings import PASSWORD_VARIABLE, DeliverySettings
 from newsmill.errors import NewsmillError
 from newsmill.warehouse.columns import to_lists
@@ -16,8 +16,8 @@ from newsmill.warehouse.columns import to_lists
 TIMEOUT_SECONDS = 30
 
 
-def write(lists: Lists, settings: DeliverySettings) -> int:
-    """Give the number of readers."""
+def write(lists: Lists, settings: DeliverySettings, owner: str) -> int:
+    """Give the number of readers. `owner` names the warehouse."""
     try:
         import valkey
     except ImportError:
@@ -29,6 +29,7 @@ def write(lists: Lists, settings: DeliverySettings) -> int:
         with valkey.Valkey.from_url(
             settings.valkey_url, password=password, socket_timeout=TIMEOUT_SECONDS, **tls
         ) as server:
+            _claim(server, settings.valkey_prefix, owner)
             return _write(server, lists, settings.valkey_prefix)
     except valkey.AuthenticationError:
         state = "refuses the password in" if password else "wants a password: put it in"
@@ -39,14 +40,42 @@ def write(lists: Lists, settings: DeliverySettings) -> int:
         raise NewsmillError(said) from None
 
 
+def _claim(server: Any, prefix: str, owner: str) -> None:
+    """Mark a prefix by a key's name, which even a full server gives, and with no further right."""
+    own = f"{prefix}:owner:{owner}".encode()
+
+    def marks() -> set[bytes]:
+        return set(server.scan_iter(match=f"{prefix}:owner:*", count=10_000))
+
+    if not (found := marks()):
+        server.set(own, "[]")
+        # Another warehouse may have done the same meanwhile.
+        if (found := marks()) != {own}:
+            server.unlink(own)
+    if others := found - {own}:
+        mark = min(others).decode()
+        raise NewsmillError(
+            f"another warehouse delivers to the prefix {prefix}. Give this one its own in "
+            f"delivery.valkey_prefix or, if the other is gone, delete the key {mark}"
+        )
+
+
 def _write(server: Any, lists: Lists, prefix: str) -> int:
     start = f"{prefix}:reader:"
+    changed = set(lists.changed.to_pylist() if lists.changed else ())
     # Removal comes first, since a server that is full takes nothing else.
-    _remove_unlisted(server, lists, start)
+    if lists.changed is None:
+        _remove_unlisted(server, lists, start)
+    else:
+        _remove_emptied(server, lists, start, changed)
     (trending,) = _json_lists(lists.trending, np.array([0, len(lists.trending)]))
     server.set(f"{prefix}:trending", trending)
     count = 0
-    for part in (part for bucket in range(BUCKETS) for part in lists.parts(bucket)):
+    for part in (part for bucket in lists.buckets for part in lists.parts(bucket)):
+        if lists.changed is not None:
+            part = part.filter([reader in changed for reader in part["user_id"].to_pylist()])
+        if not len(part):
+            continue
         offsets = list_offsets(part)
         keys = [start + reader for reader in part["user_id"].take(offsets[:-1]).to_pylist()]
         values = _json_lists(part.drop_columns("user_id"), offsets)
@@ -68,6 +97,14 @@ def _remove_unlisted(server: Any, lists: Lists, start: str) -> None:
         unlisted = np.searchsorted(listed, found) == np.searchsorted(listed, found, "right")
         if unlisted.any():
             server.unlink(*(keys[place] for place in np.flatnonzero(unlisted)))
+
+
+def _remove_emptied(server: Any, lists: Lists, start: str, changed: set[str]) -> None:
+    emptied = set(changed)
+    for batch in lists.readers():
+        emptied.difference_update(batch)
+    if emptied:
+        server.unlink(*(start + reader for reader in emptied))
 
 
 def _hashes(keys: list[bytes]) -> np.ndarray:

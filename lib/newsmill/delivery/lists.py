@@ -27,9 +27,15 @@ LISTS = pa.schema([*RECOMMENDATIONS.schema, *SHOWN])
 
 
 class Lists:
-    def __init__(self, view: View, scratch: BinaryIO) -> None:
-        """`scratch` is an empty file, which must stay open while this is used."""
-        self._view = view
+    def __init__(self, view: View, scratch: BinaryIO, changed: pa.Array | None = None) -> None:
+        """`scratch` is an empty file, which must stay open while this is used.
+
+        If only some readers' lists have `changed`, the buckets without them are left out.
+        """
+        self._view, self.changed = view, changed
+        self.buckets = list(range(BUCKETS))
+        if changed is not None:
+            self.buckets = np.unique(_hashes(pa.chunked_array([changed])) % BUCKETS).tolist()
         rows = view.version(RECOMMENDATIONS.name).rows if RECOMMENDATIONS.name in view else 0
         self._pile_count = BUCKETS * math.ceil((rows or 1) / (BUCKETS * PILE_ROWS))
         self._piles: dict[int, list[int]] = defaultdict(list)
@@ -61,8 +67,7 @@ class Lists:
 
     def _stored(self, table: Table, names: list[str] | None = None) -> Iterator[pa.Table]:
         if table.name in self._view:
-            version = self._view.version(table.name)
-            yield from self._view.warehouse.batches(version, names or table.schema.names)
+            yield from self._view.batches(table.name, names or table.schema.names)
 
     def _deal(self, scratch: BinaryIO) -> set[str]:
         """Write the piles, and give the ids of the articles in them."""
@@ -75,6 +80,8 @@ class Lists:
                 (dealt,) = rows.take(np.argsort(piles)).combine_chunks().to_batches()
                 numbers, sizes = np.unique(piles, return_counts=True)
                 for pile, size, end in zip(numbers, sizes, np.cumsum(sizes), strict=True):
+                    if pile % BUCKETS not in self.buckets:
+                        continue
                     writer.write_batch(dealt.slice(end - size, size))
                     self._piles[pile].append(written)
                     written += 1

@@ -29,7 +29,8 @@ class DeliverySettings(Section):
     """If given, the lists are written to this Valkey or Redis server, such as
     `valkey://cache:6379/0`. A password goes in the variable `NEWSMILL_VALKEY_PASSWORD`."""
     valkey_prefix: str = "newsmill"
-    """The start of every key. Warehouses that share a server each need their own."""
+    """The start of every key. Warehouses that share a server each need their own: the first
+    to deliver marks a prefix, and another is refused."""
 
     @field_validator("folder")
     @classmethod
@@ -70,6 +71,10 @@ class DeliverySettings(Section):
         if re.search(r"[?&]ssl_", self.valkey_url) and not self.uses_tls:
             raise ValueError("valkey_url has an option for TLS, so start it with valkeys://")
         return self
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self.folder or self.valkey_url)
 
     @property
     def uses_tls(self) -> bool:

@@ -28,7 +28,6 @@ CHANGES = columns(
     text_digest=LONG,
     card_digest=LONG,
     published_at=REAL,
-    public_at=REAL,
     card=TEXT,
     language=TEXT,
     **dict.fromkeys(TEXT_FIELDS, TEXT),
@@ -96,11 +95,10 @@ def _entries(articles: DataFrame, findings: list[DataFrame]) -> DataFrame:
     described = {
         "card": F.to_json(F.struct(*(value.alias(name) for name, value in fields.items()))),
         "published_at": F.col("published_at").cast("double"),
-        "public_at": F.greatest("published_at", "embargoed_until").cast("double"),
     }
     # A hash skips nulls, so a text that moved to another field would keep its digest.
     texts = (F.coalesce(name, F.lit("")) for name in ("language", *TEXT_FIELDS))
-    digests = {"text_digest": F.xxhash64(*texts), "card_digest": F.xxhash64("card", "public_at")}
+    digests = {"text_digest": F.xxhash64(*texts), "card_digest": F.xxhash64("card")}
     return rows.withColumns(described).withColumns(digests)
 
 

@@ -20,11 +20,11 @@ from newsmill.analysis.stories import (
     nearest,
     unit,
 )
+from newsmill.decisions.frames import is_public
 from newsmill.enrichment.story_clusters import clusters, means, stacked
 from newsmill.enrichment.story_ids import inherited, new_id
 from newsmill.pipeline.frames import collect, map_batches, or_empty
 from newsmill.pipeline.job import Context, NothingToDo, job
-from newsmill.pipeline.window import is_public
 from newsmill.warehouse.columns import to_matrix
 from newsmill.warehouse.schemas import ARTICLE_VECTORS, STORIES, Arrays, Table
 

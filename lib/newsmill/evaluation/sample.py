@@ -8,6 +8,7 @@ from pydantic import Field
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
+from newsmill.decisions.frames import is_public
 from newsmill.evaluation.log import (
     REPLAY_CLUSTERS,
     REPLAY_IMPRESSIONS,
@@ -16,7 +17,6 @@ from newsmill.evaluation.log import (
 )
 from newsmill.pipeline.frames import or_empty, with_missing
 from newsmill.pipeline.job import Context, NothingToDo, job
-from newsmill.pipeline.window import is_public
 from newsmill.ranking.gathering import by_rank, ranked_entities, topics
 from newsmill.settings import Section
 from newsmill.synthetic.desks import DeskSettings

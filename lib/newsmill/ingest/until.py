@@ -1,35 +1,77 @@
-"""A run's "now" when none is given: just after the last event, so that an old log works."""
+"""A run's "now" when none is given: the present, or just after the end of an old log."""
 
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 
-from newsmill.warehouse.records import Hour
+from newsmill.warehouse.records import Hour, Release, Run
 from newsmill.warehouse.store import Warehouse
 
 # Where nothing is dated, any moment will do.
 UNDATED = datetime(1970, 1, 1, tzinfo=UTC)
+# A log whose newest event is older than this is a replay.
+CURRENT = timedelta(days=7)
 # A reader's clock is often wrong. A date of publication well past the log is likely a plan. Other
-# times of articles are seldom either, and a lone late one may be a cancellation that must be seen.
+# times of articles are seldom either, and a lone late one may be a correction that must be seen.
 CLICK_GAP = timedelta(days=1)
 PUBLICATION_GAP = timedelta(days=3)
 ARTICLE_GAP = timedelta(days=3650)
 
 
-def default_until(warehouse: Warehouse, commit: int) -> tuple[datetime, int]:
+def choose_until(
+    warehouse: Warehouse, commit: int, given: datetime | None, after: Release | None, now: datetime
+) -> tuple[datetime, str]:
+    """Give a new run's `until`, and any note for the user. A refresh comes `after` a release."""
+    if given and given > now:
+        return now, "--until is yet to come, so this run ends at the present."
+    if given:
+        return given, ""
+    if after is None and (repeated := _repeated_run(warehouse, commit)):
+        return repeated.until, ""
+    until, strays = default_until(warehouse, commit, now)
+    note = (
+        f"{strays:,} rows are dated far beyond the rest. They are stored, but this run ends "
+        "before them. Give --until to take them in."
+    )
+    floor = after.until if after else _trained_until(warehouse)
+    return max(until, floor) if floor <= now else until, note if strays else ""
+
+
+def _repeated_run(warehouse: Warehouse, commit: int) -> Run | None:
+    """Find an earlier run of the same inputs. With its `until`, its finished jobs are skipped."""
+    runs = map(warehouse.runs.get, reversed(warehouse.runs.numbers()))
+    same = takewhile(lambda run: run.commit == commit, runs)
+    return next((run for run in same if run.has_own_until), None)
+
+
+def _trained_until(warehouse: Warehouse) -> datetime:
+    """A log that has aged into a replay must not make a run older than the current models."""
+    current = warehouse.releases.last()
+    trained = warehouse.runs.get(current.trained_run) if current else None
+    return trained.until if trained and trained.has_own_until else UNDATED
+
+
+def default_until(warehouse: Warehouse, commit: int, now: datetime) -> tuple[datetime, int]:
     """Give the moment, and the number of stray rows that lie beyond it."""
     events: list[Hour] = []
     versions: list[Hour] = []
     for stored in warehouse.history(commit):
         for table, addition in stored.tables.items():
             (versions if table == "article_versions" else events).extend(addition.hours)
+    # What is dated ahead says nothing of the present. An hour that has begun may hold both kinds.
+    end = now.replace(minute=0, second=0, microsecond=0) + timedelta(hours=1)
+    every, events = events + versions, [hour for hour in events if hour.last < end]
+    versions = [hour for hour in versions if hour.last < end]
     kept = without_strays(events, CLICK_GAP)
     kept += [hour for hour in versions if not hour.edited]
     if events:
         kept = without_strays(kept, PUBLICATION_GAP)
     kept = without_strays(kept + [hour for hour in versions if hour.edited], ARTICLE_GAP)
-    if not kept:
+    if not every:
         return UNDATED, 0
+    if not kept or now - kept[-1].last < CURRENT:
+        return now, 0
     until = kept[-1].last.replace(microsecond=0) + timedelta(seconds=1)
-    return until, sum(hour.rows for hour in events + versions if hour.last >= until)
+    return until, sum(hour.rows for hour in every if hour.last >= until)
 
 
 def without_strays(hours: list[Hour], least_gap: timedelta) -> list[Hour]:

@@ -1,5 +1,7 @@
 """Which release's models came before which."""
 
+from datetime import datetime
+
 from newsmill.errors import InputError
 from newsmill.warehouse.records import Release, Run
 from newsmill.warehouse.store import Warehouse
@@ -13,7 +15,12 @@ def is_superseded(warehouse: Warehouse, run: Run, current: Release) -> bool:
     if run.number < current.rollback_run:
         return True
     trained = warehouse.runs.get(current.trained_run)
-    return (run.until, run.commit, run.number) < (trained.until, trained.commit, trained.number)
+    return _order(run) < _order(trained)
+
+
+def _order(run: Run) -> tuple[datetime, int, int]:
+    # A stored `until` may lie after the day on which its run was made.
+    return min(run.until, run.recorded_at), run.commit, run.number
 
 
 def last_of_each(warehouse: Warehouse) -> list[Release]:

@@ -11,7 +11,7 @@ from importlib import resources
 from newsmill.settings import Values
 
 # Any job may compute with these packages, so their source is part of every key.
-SHARED_PACKAGES = ("inference", "pipeline", "similarity", "text", "warehouse")
+SHARED_PACKAGES = ("decisions", "inference", "pipeline", "similarity", "text", "warehouse")
 STANDS_ON = {
     "newsmill.enrichment": ("analysis",),
     "newsmill.evaluation": ("collaborative", "ranking"),

@@ -27,13 +27,6 @@ class WindowSettings(Section):
     """On a quiet site they go further back, until they have this many clicks."""
 
 
-def is_public(now: datetime) -> Column:
-    """Hold for rows of `articles` that are usable, published and free of embargo."""
-    embargo_over = F.coalesce(F.col("embargoed_until") <= F.lit(now), F.lit(True))
-    published = F.coalesce(F.col("published_at") < F.lit(now), F.lit(True))
-    return (F.col("status") == "usable") & embargo_over & published
-
-
 def newest_articles(articles: DataFrame, settings: WindowSettings) -> DataFrame:
     for field in settings.required:
         articles = articles.where(F.concat_ws("", field).rlike(r"\S"))

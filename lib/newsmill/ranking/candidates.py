@@ -7,10 +7,10 @@ from pydantic import Field
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from newsmill.decisions.frames import is_public
 from newsmill.inference.decay import TO_HOURLY
 from newsmill.pipeline.frames import collect, or_empty
 from newsmill.pipeline.job import Context, NothingToDo, job
-from newsmill.pipeline.window import is_public
 from newsmill.ranking.blocked import available_at
 from newsmill.settings import Section
 from newsmill.warehouse.schemas import (
@@ -45,6 +45,7 @@ def clicks_per_hour() -> Column:
 def candidates(
     articles: DataFrame | None,
     article_counts: DataFrame | None,
+    restrictions: DataFrame | None,
     blocked: DataFrame | None,
     settings: CandidateSettings,
     context: Context,
@@ -57,6 +58,9 @@ def candidates(
     counts = counts.select("article_id", "first_seen_at", rate)
     if articles is None:
         pool = counts.withColumnRenamed("first_seen_at", "available_at")
+        if restrictions is not None:
+            hidden = restrictions.where(~is_public(context.cutoff))
+            pool = pool.join(hidden, "article_id", "left_anti")
     else:
         public = articles.where(is_public(context.cutoff)).join(counts, "article_id", "left")
         pool = public.withColumn("available_at", available_at())
@@ -78,7 +82,7 @@ def candidates(
     if not len(rows):
         barred = "" if blocked is None else "barred by [rules], "
         raise NothingToDo(
-            f"every article is {barred}cancelled, withheld, under embargo or not yet published"
+            f"every article is {barred}cancelled, withheld, expired, embargoed or not yet published"
         )
     if rows["available_at"].null_count < len(rows):
         rows = rows.filter(rows["available_at"].is_valid())

@@ -9,12 +9,14 @@ from pydantic import Field
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from newsmill.decisions.frames import is_public
+from newsmill.decisions.reasons import HEADLINE_LENGTH
+from newsmill.decisions.rules import BANS
 from newsmill.pipeline.frames import collect, with_missing
 from newsmill.pipeline.job import Context, job
-from newsmill.pipeline.window import is_public
 from newsmill.ranking.entities import BEST_ENTITIES
 from newsmill.ranking.readers import RECENT_READS
-from newsmill.ranking.snapshot import HEADLINE_LENGTH, TOPIC_FIELDS, fresh_hours
+from newsmill.ranking.snapshot import TOPIC_FIELDS, fresh_hours
 from newsmill.ranking.stored_snapshot import SITE, SNAPSHOT
 from newsmill.settings import Section
 from newsmill.warehouse.columns import to_hours, to_matrix
@@ -63,7 +65,7 @@ def snapshot(
         if entities is not None:
             facts.append(_entities(entities, public.join(known, "article_id", "semi"), context))
         if blocked is not None:
-            banned = blocked.where(F.col("rule").isin("blocked_ids", "blocked_labels"))
+            banned = blocked.where(F.col("rule").isin(*BANS))
             public = public.join(banned, "article_id", "left_anti")
         facts.append(public.select("article_id", headline))
     if duplicates is not None:

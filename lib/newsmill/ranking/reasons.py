@@ -39,9 +39,9 @@ def explain(
     return reason, source, entity
 
 
-def worded(reason: int, source_id: str, headline: str | None, entity: str = "") -> str:
-    quoted = f"article {source_id}" if headline is None else f"“{headline}”"
-    return REASONS[reason].format(quoted, entity=entity)
+def worded(reason: int, source: str, entity: str = "") -> str:
+    """`source` is the name of the article that the reason may quote."""
+    return REASONS[reason].format(source, entity=entity)
 
 
 def entity_names(snapshot: Snapshot, entity: np.ndarray) -> list[str]:

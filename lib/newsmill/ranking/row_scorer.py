@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from newsmill.decisions.reasons import named
 from newsmill.ranking import features
 from newsmill.ranking.reader_rows import READER_ROWS, ReaderRows
 from newsmill.ranking.reasons import REASONS, entity_names, explain, worded
@@ -78,6 +79,6 @@ class RowScorer(Scorer):
         keys = (source + entity) * len(REASONS) + signal
         _, firsts, same = np.unique(keys, return_index=True, return_inverse=True)
         quoted = self.snapshot.stories.select(["article_id", "headline"]).take(source[firsts])
-        ids, headlines = (column.to_pylist() for column in quoted.columns)
+        sources = map(named, *(column.to_pylist() for column in quoted.columns))
         names = entity_names(self.snapshot, entity[firsts])
-        return pa.array(map(worded, signal[firsts], ids, headlines, names), pa.string()).take(same)
+        return pa.array(map(worded, signal[firsts], sources, names), pa.string()).take(same)

@@ -8,7 +8,6 @@ from scipy.sparse import csr_matrix
 
 from newsmill.warehouse.columns import thinned
 
-HEADLINE_LENGTH = 120
 TOPIC_FIELDS = ("subjects", "media_topics")
 
 # Added to the total under every share of clicks, so that a few stale ones don't look like a trend.

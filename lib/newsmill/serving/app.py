@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import ClientDisconnect
 
+from newsmill.decisions.rules import Statement
 from newsmill.errors import NewsmillError
 from newsmill.formats.statuses import DOUBT
 from newsmill.serving import bodies, front_page, newsroom, queries
@@ -70,7 +71,7 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
     _add_lists(app.router, service)
     _add_search(app.router, service, searcher)
     _add_annotating(app.router, service)
-    _add_events(app.router, service, metrics)
+    _add_events(app.router, service, follower, metrics)
     _add_watching(app.router, service, follower, metrics)
     front_page.add(app.router, service)
     newsroom.add(app.router, service, searcher)
@@ -131,12 +132,13 @@ def _add_annotating(routes: APIRouter, service: Service) -> None:
         return _json(await asyncio.wrap_future(thread.submit(annotated, await body_of(request))))
 
 
-def _add_events(routes: APIRouter, service: Service, metrics: Metrics) -> None:
+def _add_events(routes: APIRouter, service: Service, follower: Follower, metrics: Metrics) -> None:
     # One thread, so that bodies of articles are logged in the order in which they came.
     thread = ThreadPoolExecutor(1, "articles")
 
     def analysed(body: bytes, edition: Edition) -> tuple[list[Event], list[TextFeatures | None]]:
         rows, annotator = bodies.events("articles", body, edition), edition.catalogue.annotator
+        edition.catalogue.standings.prepare(rows)
         return rows, [annotator.features(row) if has_text(row) else None for row in rows]
 
     async def take(kind: Kind, request: Request) -> Response:
@@ -175,8 +177,12 @@ def _add_events(routes: APIRouter, service: Service, metrics: Metrics) -> None:
             if DOUBT in row
         ]
         rows = list(bodies.in_turn(rows, service.edition.catalogue))
+        unknown = service.edition.catalogue.unknown(rows)
         recording = service.record_articles(rows, features, edition)
-        return await answer("articles", rows, recording, withheld=doubts)
+        response = await answer("articles", rows, recording, withheld=doubts, unknown=unknown)
+        if any(Statement.of(row).uncounted() for row in rows):
+            await follower.takedowns.pass_on()
+        return response
 
 
 def _add_watching(routes: APIRouter, service: Service, follower: Follower, own: Metrics) -> None:

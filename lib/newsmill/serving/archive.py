@@ -69,11 +69,10 @@ class Archive:
         """Scores of two indexes can't be compared, so posted articles take turns, without one."""
         if (indexes := self.indexes) is None:
             return []
-        is_shown = self._is_in_stories if "story" in query.labels else self._is_public
         released = indexes.released.search(
-            query, length, lambda name, _: name not in indexes.posted and is_shown(name)
+            query, length, lambda name: name not in indexes.posted and self._is_shown(name)
         )
-        posted = indexes.live.search(query, length, lambda name, _: is_shown(name))
+        posted = indexes.live.search(query, length, self._is_shown)
         pairs = zip_longest(released, (Hit(card, None) for card, _ in posted))
         hits = [hit for hit in chain(*pairs) if hit]
         if not query.text.strip():
@@ -84,8 +83,8 @@ class Archive:
         return list(by_group.values())[:length]
 
     def cards(self, ids: Iterable[str]) -> list[Card]:
-        """Give those that are public. Without an index, the catalogue knows a little."""
-        public = list(filter(self._is_public, ids))
+        """Give those that may be shown. Without an index, the catalogue knows a little."""
+        public = list(filter(self._is_shown, ids))
         found: dict[str, Card] = {}
         for index in (self.indexes.released, self.indexes.live) if self.indexes else ():
             found |= {card.article_id: card for card in index.cards(public)}
@@ -95,13 +94,9 @@ class Archive:
         """Give the number that near-duplicates share."""
         return int(self.catalogue.groups[self.catalogue.numbers[card.article_id]])
 
-    def _is_public(self, article_id: str) -> bool:
+    def _is_shown(self, article_id: str) -> bool:
         number = self.catalogue.numbers.get(article_id)
-        return number is not None and self.catalogue.is_public(number, self.public)
-
-    def _is_in_stories(self, article_id: str) -> bool:
-        number = self.catalogue.numbers.get(article_id, -1)
-        return self._is_public(article_id) and not self.catalogue.is_banned(number)
+        return number is not None and self.catalogue.is_shown(number, self.public)
 
 
 def recency(card: Card) -> float:

@@ -27,7 +27,7 @@ from newsmill.formats.settings import InputSettings
 from newsmill.formats.statuses import DOUBT
 from newsmill.formats.times import OPEN_ENDED
 from newsmill.serving import clock
-from newsmill.serving.article import NEVER, Article, has_text, revised
+from newsmill.serving.article import Article, has_text, revised
 from newsmill.serving.catalogue import Catalogue
 from newsmill.serving.edition import Edition, named_in
 from newsmill.warehouse.live_lines import Event, Kind
@@ -246,26 +246,22 @@ def _article(given: Event, inputs: InputSettings) -> Event:
 
 
 def in_turn(rows: list[Event], catalogue: Catalogue) -> Iterator[Event]:
-    """Fill in the times that versions leave out, so that the batch jobs read them as we do."""
-    standing: dict[str, Article | None] = {}
+    """Give each version its time of arrival, and a date if it has none."""
+    latest: dict[str, Article | None] = {}
     now = datetime.now(UTC)
     for place, given in enumerate(rows):
-        name, sent = given["article_id"], now + place * TICK
-        old = standing.get(name) or catalogue.articles.get(catalogue.numbers.get(name, -1))
-        # `sent_at` tells a version that is given once more from one that the log repeats.
-        row = {"sent_at": sent, **_implied(given, old, sent), **given, "source": SOURCE}
-        standing[name] = revised(old, row) or old
+        name, arrival = given["article_id"], now + place * TICK
+        old = latest.get(name) or catalogue.articles.get(catalogue.numbers.get(name, -1))
+        implied = {"sent_at": arrival, "updated_at": _implied_date(given, old, arrival)}
+        row = {**implied, **given, "received_at": arrival, "source": SOURCE}
+        latest[name] = revised(old, row) or old
         yield row
 
 
-def _implied(row: Event, old: Article | None, now: datetime) -> Event:
+def _implied_date(row: Event, old: Article | None, now: datetime) -> datetime:
+    if not has_text(row):
+        return now
     if old is None:
-        return {"updated_at": min(row.get("published_at", now), now)}
+        return min(row.get("published_at", now), now)
     # The version before may be dated by a fast clock.
-    is_ahead = old.updated_at >= clock.hours(now)
-    times = {"updated_at": clock.moment(old.updated_at) + TICK if is_ahead else now}
-    if old.published_at > clock.hours(row.get("updated_at", now)):
-        times["published_at"] = clock.moment(old.published_at)
-    if old.embargoed_until != NEVER and has_text(row):
-        times["embargoed_until"] = clock.moment(old.embargoed_until)
-    return times
+    return clock.moment(old.updated_at) + TICK if old.updated_at >= clock.hours(now) else now

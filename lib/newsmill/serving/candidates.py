@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from newsmill.decisions.rules import USABLE
 from newsmill.inference.decay import TO_HOURLY
 from newsmill.serving.catalogue import Catalogue
 from newsmill.serving.counts import COLUMNS, FIRST_SEEN, SPANS, TIME
@@ -82,8 +83,11 @@ class Candidates:
         return np.fmax(dates, self._catalogue.embargoed_until[numbers])
 
     def listable(self, numbers: np.ndarray, dates: np.ndarray, moment: Moment) -> np.ndarray:
-        is_out = self._catalogue.listable_from[numbers] <= moment.public
-        return is_out & ~(dates < moment.counted - self._max_age)
+        is_public = self._catalogue.are_public(numbers, moment.public)
+        return is_public & self._allowed(numbers, dates, moment)
+
+    def _allowed(self, numbers: np.ndarray, dates: np.ndarray, moment: Moment) -> np.ndarray:
+        return self._catalogue.is_allowed[numbers] & ~(dates < moment.counted - self._max_age)
 
     def _clicks(self, numbers: np.ndarray, now: float) -> np.ndarray:
         records = self._stories.records.take(numbers, 0).T
@@ -131,7 +135,7 @@ class Candidates:
         )
         known = np.nan_to_num(dates, nan=-np.inf)
         is_new = known >= _least(known[lasts], self._newest)
-        may = self.listable(numbers, dates, moment._replace(public=sys.float_info.max))
+        may = self._allowed(numbers, dates, moment) & (self._catalogue.statuses[numbers] == USABLE)
         # Where nothing is dated, every article is as new as any other.
         newest = self._sorted(numbers[is_new & lasts])[0][: self._newest]
         return np.union1d(newest, numbers[may & (is_read | is_new & ~lasts)])

@@ -174,11 +174,10 @@ class Edition:
                     self._waiting_reads.setdefault(name, []).append((event["user_id"], at))
 
     def _take(self, version: Event) -> None:
-        catalogue, before = self.catalogue, self.catalogue.revisions
+        catalogue = self.catalogue
         if has_text(version) and FEATURES not in version:
             version = version | {FEATURES: catalogue.annotator.features(version)}
-        catalogue.revise(version, self.clock.present())
-        if catalogue.revisions > before and has_text(version):
+        if catalogue.revise(version, self.clock.present()):
             self.texts[version["article_id"]] = {k: v for k, v in version.items() if k != FEATURES}
 
     def _reader(self, user: str, row: bytes | None) -> Reader:

@@ -1,4 +1,4 @@
-"""Keeps a service in step with its warehouse: releases, forgotten readers and the spool."""
+"""Keeps a service in step with its warehouse: releases, takedowns, forgotten readers, the spool."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from newsmill.errors import NewsmillError
 from newsmill.serving.service import Service, log
 from newsmill.serving.store import StoreDown
+from newsmill.serving.takedowns import Takedowns
 from newsmill.warehouse.view import current_release
 
 LOCAL_SECONDS, REMOTE_SECONDS = 1, 10
@@ -15,12 +16,17 @@ class Follower:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._pause = LOCAL_SECONDS if service.warehouse.root.is_local else REMOTE_SECONDS
+        self.takedowns = Takedowns(service)
         self.faults: dict[str, str] = {}
         """The chores whose last try failed, and why."""
 
     async def run(self) -> None:
-        """Each chore has its own loop, so that a slow load holds up neither of the others."""
-        await asyncio.gather(*map(self._repeat, (self.release, self.forgotten, self.spool)))
+        """Each chore has its own loop, so that a slow load holds up none of the others."""
+        chores = self.release, self.forgotten, self.spool, self.takedowns.delivery
+        await asyncio.gather(
+            *(self._repeat(chore, self._pause) for chore in chores),
+            self._repeat(self.takedowns.takedowns, self._pause / 5),
+        )
 
     async def release(self) -> None:
         """Load anew after a release, a `forget` or the store's return, or when views expire."""
@@ -60,7 +66,7 @@ class Follower:
             return False
         return True
 
-    async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
+    async def _repeat(self, chore: Callable[[], Awaitable[None]], pause: float) -> None:
         name = chore.__name__
         while True:
             try:
@@ -71,5 +77,5 @@ class Follower:
                 if self.faults.get(name) != str(error):
                     log.warning("Can't follow the %s: %s", name, error, exc_info=not is_foreseen)
                 self.faults[name] = str(error)
-                await asyncio.sleep(REMOTE_SECONDS - self._pause)
-            await asyncio.sleep(self._pause)
+                await asyncio.sleep(REMOTE_SECONDS - pause)
+            await asyncio.sleep(pause)

@@ -8,6 +8,7 @@ import asyncio
 from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 from urllib.parse import urlencode
 
@@ -37,8 +38,8 @@ def add(routes: APIRouter, service: Service) -> None:
         published = service.edition.published
         found = await asyncio.to_thread(samples, published.release.number, len(published.erased))
         users = [user for user in found if not service.is_forgotten(user)]
-        user = request.query_params.get("reader", users[0] if users else "")
-        tried = request.query_params.getlist("tried")[-MAX_TRIED:]
+        user = request.query_params.get("reader", users[0] if users else "").strip()
+        tried = [name.strip() for name in request.query_params.getlist("tried")[-MAX_TRIED:]]
         return page("front.html", service, **_Visit(service, user, tried).facts(users))
 
 
@@ -62,7 +63,8 @@ class _Visit:
             item["rise"] = None if was is None else was - place
         barred = [*reader.articles, *self._service.numbers([i["article_id"] for i in listed])]
         others = self._edition_list(Reader(), Wish(TRENDING, self._moment, barred=barred))
-        latest = zip(reader.articles[::-1][:HISTORY].tolist(), reader.read_at[::-1], strict=False)
+        reads = zip(reader.articles[::-1].tolist(), reader.read_at[::-1], strict=True)
+        latest = islice((read for read in reads if self._is_public(read[0])), HISTORY)
         return {
             "user": self._user,
             "samples": [self._sample(user) for user in samples],
@@ -100,11 +102,10 @@ class _Visit:
     def _story(self, number: int) -> dict[str, Any]:
         catalogue = self._edition.catalogue
         article, date = catalogue[number], catalogue.dated_at[number]
-        is_public = self._is_public(number)
         return {
             "article_id": catalogue.ids[number],
-            "headline": article.headline if is_public else None,
-            "section": article.categories[0] if is_public and article.categories else None,
+            "headline": article.headline,
+            "section": article.categories[0] if article.categories else None,
             "date": moment(date) if date > UNDATED else None,
             "click": self._address([*self._tried, number]),
         }

@@ -61,9 +61,7 @@ class Lists:
         quoted = snapshot.source_numbers[sources] if len(readers.sources) else sources
         causes = reasons.tolist(), quoted.tolist(), entity_names(snapshot, entities)
         words = [
-            worded(
-                reason, catalogue.ids[source], catalogue.quoted(source, wish.moment.public), name
-            )
+            worded(reason, catalogue.named(source, wish.moment.public), name)
             for reason, source, name in zip(*causes, strict=True)
         ]
         numbers, falls = snapshot.numbers[picks], falling(scores[:1], picks[None])[0]
@@ -80,9 +78,7 @@ class Lists:
         listable = candidates.listable(everything, candidates.dates(everything), moment)
         for name, scores in [("similarity", catalogue.cosines(number)), ("covisits", shares)]:
             found = np.flatnonzero(listable & (scores > 0))
-            reason = worded(
-                NUMBERS[name], catalogue.ids[number], catalogue.quoted(number, moment.public)
-            )
+            reason = worded(NUMBERS[name], catalogue.named(number, moment.public))
             best = found[np.argsort(-scores[found], kind="stable")[: 10 * length]]
             rankings.append([(other, float(scores[other]), reason) for other in best.tolist()])
         by_group: dict[int, tuple[int, float, str] | None] = {catalogue.groups[number]: None}

@@ -49,6 +49,7 @@ class Loader:
         loaded.lists.recommend(Reader(), Wish(1, Moment(edition.clock.now, wall())))
         forgotten, events = self.warehouse.forgotten.markers(), loaded.log.read()
         timed = edition.timed(_of_readers(events, forgotten))
+        edition.catalogue.standings.prepare(events["articles"])
         try:
             since = self.expiry(edition, max(now, edition.clock.now))
             edition.attach(self.store, since)
@@ -58,6 +59,8 @@ class Loader:
         except StoreDown as fault:
             edition.revise_alone(events["articles"])
             loaded.fault, loaded.missed = fault, events
+        edition.catalogue.standings.follow()
+        edition.catalogue.follow_standings()
         return loaded
 
     def expiry(self, edition: Edition, now: float) -> float:

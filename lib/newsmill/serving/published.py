@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from newsmill.decisions.standings import Standings
 from newsmill.serving.clock import hours
 from newsmill.settings import Values
 from newsmill.warehouse.columns import Column, positions, to_matrix
@@ -24,6 +25,7 @@ class Published:
         # `forget` rewrites a release's tables, so this is asked before any of them is read.
         self.erased = warehouse.forgotten.settled()
         self.digest = warehouse.forgotten.digest
+        self.standings = Standings(warehouse, release)
         pace = self.table("pace")
         self.half_life: float = pace["half_life_hours"][0].as_py() if pace else 1.0
 

@@ -72,11 +72,6 @@ class Service:
 
     def overhear(self, events: dict[Kind, list[Event]]) -> None:
         """While the store is down, only the log tells what other processes were sent."""
-        self.edition.revise_alone(
-            row
-            for row in events["articles"]
-            if row.get("status") not in (None, "usable") or row.get("embargoed_until")
-        )
         self._remember(events["impressions"][-LATEST_READERS:] + events["clicks"][-LATEST_READERS:])
 
     def keep_up(self) -> None:

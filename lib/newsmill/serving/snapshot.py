@@ -72,15 +72,14 @@ class LiveSnapshot(Snapshot):
             return {}
         candidates = [self._catalogue[number] for number in self.numbers.tolist()]
         sources = [self._catalogue[number] for number in self.source_numbers.tolist()]
+        are_public = self._catalogue.are_public(self.source_numbers, self.moment.public).tolist()
         found = {}
         for field in ("categories", "topics"):
             own = [getattr(article, field) for article in candidates]
             if names := {n: place for place, n in enumerate(dict.fromkeys(chain(*own)))}:
                 read = [
-                    [name for name in getattr(article, field) if name in names]
-                    if article.public_from <= self.moment.public
-                    else []
-                    for article in sources
+                    [name for name in getattr(article, field) if name in names] if is_public else []
+                    for article, is_public in zip(sources, are_public, strict=True)
                 ]
                 found[field] = Labels(list(names), _marks(read, names), _marks(own, names))
         return found
@@ -90,7 +89,7 @@ class LiveSnapshot(Snapshot):
         catalogue, sources = self._catalogue, self.source_numbers
         if not catalogue.mentions:
             return None
-        is_public = [catalogue.is_public(number, self.moment.public) for number in sources.tolist()]
+        is_public = catalogue.are_public(sources, self.moment.public)
         return catalogue.mentions.shared(np.where(is_public, sources, -1), self.numbers)
 
     def _group_places(self) -> np.ndarray:

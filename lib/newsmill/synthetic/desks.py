@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from scipy import sparse
 
+from newsmill.decisions.frames import is_public
 from newsmill.errors import InputError
 from newsmill.pipeline.frames import collect, map_batches
 from newsmill.pipeline.job import Context, job
@@ -136,7 +137,7 @@ def _released(articles: DataFrame, cutoff: datetime) -> DataFrame:
     """Give the articles that are free to read, each with the `time` since which it has been."""
     time = F.greatest("published_at", "embargoed_until")
     is_out = time.isNull() | (time < F.lit(cutoff))
-    usable = articles.where((F.col("status") == "usable") & is_out)
+    usable = articles.where(is_public(cutoff) & is_out)
     labels = [F.array_compact(field).alias(field) for field in LABEL_FIELDS]
     return usable.select("article_id", time.alias("time"), *labels)
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
@@ -14,16 +14,24 @@ import pyarrow.parquet as pq
 
 from newsmill.errors import InputError
 from newsmill.warehouse.folder import Folder
-from newsmill.warehouse.records import Version
-from newsmill.warehouse.store import Warehouse
+from newsmill.warehouse.view import View
 
 FORMULA = r"^[=+\-@\t\r]"
 # An id such as -Nq3xT must still join. Without brackets or a link, it can't call anything.
 PLAIN_ID = r"^[+\-@][\w.:/+=@-]*$"
 
 
-def export(warehouse: Warehouse, version: Version, path: str | Path) -> None:
-    write(path, warehouse.schema(version), warehouse.batches(version))
+def export(view: View, name: str, path: str | Path) -> int:
+    """Give the number of rows."""
+    sizes = []
+
+    def counted() -> Iterator[pa.Table]:
+        for batch in view.batches(name):
+            sizes.append(len(batch))
+            yield batch
+
+    write(path, view.warehouse.schema(view.version(name)), counted())
+    return sum(sizes)
 
 
 def writer(path: str | Path) -> Callable[[BinaryIO, pa.Table, Iterable[pa.Table]], None]:

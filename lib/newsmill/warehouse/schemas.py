@@ -157,6 +157,20 @@ RESOURCES = {t.name: t for t in (WIKI_PAGES, TOPIC_TREE, TOPIC_OVERRIDES, THESAU
 INPUTS = {t.name: t for t in (ARTICLE_VERSIONS, CLICKS, IMPRESSIONS, PUBLISHED, REJECTS, SOURCES)}
 INPUTS |= RESOURCES
 
+# What holds of each id that a version or an editor has ever restricted. `withheld_at` is when the
+# latest takedown that still holds arrived. An id that is not described has no row in `articles`.
+RESTRICTIONS = Table(
+    "restrictions",
+    columns(
+        article_id=TEXT,
+        status=TEXT,
+        published_at=TIME,
+        embargoed_until=TIME,
+        expires_at=TIME,
+        withheld_at=TIME,
+        is_described=FLAG,
+    ),
+)
 # Only articles that have a near-duplicate; the canonical one names itself.
 DUPLICATES = Table("duplicates", columns(article_id=TEXT, canonical_id=TEXT, jaccard=REAL))
 VOCABULARY = Table("vocabulary", columns(word=TEXT, word_index=INTEGER, articles=LONG))

@@ -1,6 +1,7 @@
 """Tables by name: those of the current release, or the newest that were built."""
 
 import difflib
+from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -55,10 +56,16 @@ class View:
             raise InputError(f"{self.warehouse.root.address} has no table {name}. {cure}")
         return self.warehouse.version(name, self._tables[name])
 
+    def batches(self, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        return self.warehouse.batches(self.version(name), columns)
+
     def read(
         self, name: str, columns: list[str] | None = None, where: pc.Expression | None = None
     ) -> pa.Table:
-        return self.warehouse.read_table(self.version(name), columns, where)
+        parts = [b if where is None else b.filter(where) for b in self.batches(name, columns)]
+        if parts:
+            return pa.concat_tables(parts)
+        return self.warehouse.read_table(self.version(name), columns, pc.scalar(False))
 
     def rows(self, name: str, columns: list[str], key: str, values: list[str]) -> list[dict]:
         """Look rows up by a text column. A table that is missing has none."""

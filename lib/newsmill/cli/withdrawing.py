@@ -1,0 +1,108 @@
+"""The commands `withdraw` and `restore`. They start no Spark, and wait for no job."""
+
+from argparse import Namespace
+from datetime import UTC, datetime
+from itertools import compress
+
+import pyarrow.compute as pc
+
+from newsmill.cli.reading import open_warehouse
+from newsmill.cli.words import command_line, moment, printable
+from newsmill.decisions.log import Action, decide
+from newsmill.decisions.matching import find
+from newsmill.decisions.public_view import PublicView
+from newsmill.decisions.rules import CANCELED, USABLE, WITHHELD
+from newsmill.delivery import deliver_takedowns
+from newsmill.errors import InputError
+from newsmill.warehouse.schemas import FOREVER
+from newsmill.warehouse.view import View
+
+
+def withdraw(arguments: Namespace) -> None:
+    command = _Command(arguments)
+    headlines = command.headlines(command.ids)
+    command.decide("cancel" if arguments.final else "withdraw", command.ids)
+    for name in command.ids:
+        done = "Cancelled for good" if command.standing(name)["status"] == CANCELED else "Withdrew"
+        command.say(f"{done}: {headlines[name]}")
+    if twins := command.public_twins():
+        command.say("These near-duplicates are still public:", style="yellow")
+        for title in command.headlines(twins).values():
+            command.say(f"  {title}")
+        final = ["--final"] * arguments.final
+        command.say(f"To take them down too: {command_line(arguments, 'withdraw', *twins, *final)}")
+    command.finish()
+
+
+def restore(arguments: Namespace) -> None:
+    command = _Command(arguments)
+    before = {name: command.standing(name)["status"] for name in command.ids}
+    command.decide("restore", [name for name, status in before.items() if status == WITHHELD])
+    for name, title in command.headlines(command.ids).items():
+        if before[name] == CANCELED:
+            command.faults.append(
+                f"{name} is cancelled, which is final. Publish it under a new id."
+            )
+            continue
+        done = "Restored" if before[name] == WITHHELD else "Was not withheld"
+        command.say(f"{done}: {title}")
+        if remark := _why_hidden(command.standing(name)):
+            command.say(f"  {remark}", style="yellow")
+    command.finish()
+
+
+class _Command:
+    def __init__(self, arguments: Namespace) -> None:
+        self._warehouse, self._console = open_warehouse(arguments)
+        release = self._warehouse.releases.last()
+        self._view = PublicView(self._warehouse, release)
+        self._stored = View(self._warehouse, release)
+        found = find(self._view, [word.strip() for word in arguments.articles])
+        self.ids = list(dict.fromkeys(name for ids in found.values() for name in ids))
+        self.faults = [
+            f"No article has the id or URL {word!r}. newsmill search finds ids by their words."
+            for word, ids in found.items()
+            if not ids
+        ]
+
+    def say(self, text: str, style: str = "") -> None:
+        self._console.print(printable(text), style=style, soft_wrap=True)
+
+    def decide(self, action: Action, ids: list[str]) -> None:
+        if ids:
+            decide(self._warehouse, action, ids)
+            self._view.standings.follow()
+
+    def standing(self, article_id: str) -> dict:
+        rows = self._view.standings.table().filter(pc.field("article_id") == article_id)
+        return next(iter(rows.to_pylist()), {"status": USABLE})
+
+    def headlines(self, ids: list[str]) -> dict[str, str]:
+        """Give each id with its headline, where the release has one."""
+        rows = self._view.rows("articles", ["headline"], "article_id", ids)
+        known = {row["article_id"]: f" “{row['headline']}”" for row in rows if row["headline"]}
+        return {name: f"{name}{known.get(name, '')}" for name in ids}
+
+    def public_twins(self) -> list[str]:
+        own = self._stored.rows("duplicates", ["canonical_id"], "article_id", self.ids)
+        groups = [row["canonical_id"] for row in own]
+        rows = self._stored.rows("duplicates", ["article_id"], "canonical_id", groups)
+        twins = sorted(row["article_id"] for row in rows)
+        return list(compress(twins, self._view.standings.are_public(twins)))
+
+    def finish(self) -> None:
+        deliver_takedowns(self._warehouse, self.say, self._view.standings)
+        if self.faults:
+            raise InputError(" ".join(self.faults))
+
+
+def _why_hidden(standing: dict) -> str | None:
+    now = datetime.now(UTC)
+    start = max(filter(None, map(standing.get, ("published_at", "embargoed_until"))), default=now)
+    if standing["status"] != USABLE:
+        return "A newer version has arrived, so it returns with the next refresh."
+    if (end := standing.get("expires_at")) and end <= now:
+        return f"It stays hidden, since it expired at {moment(end)}."
+    if start >= FOREVER:
+        return "It stays hidden under an embargo that has no end yet."
+    return f"It stays hidden until {moment(start)}." if start > now else None

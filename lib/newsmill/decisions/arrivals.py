@@ -1,0 +1,95 @@
+"""What has been stated about articles since `articles` was built: by editors, files and servers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from newsmill.decisions.log import decisions
+from newsmill.decisions.rules import CANCELED, EDITOR, TIMES, WITHHELD, Statement
+from newsmill.warehouse.live_log import LogReader
+from newsmill.warehouse.records import Version
+from newsmill.warehouse.schemas import ARTICLE_VERSIONS, ARTICLES, TEXT
+from newsmill.warehouse.view import View
+
+Row = dict[str, Any]
+_NARROW = ["article_id", "status", *TIMES, "updated_at", "received_at", "source", "input_number"]
+
+
+class Arrivals:
+    """Gives rows of `article_versions`, each at least once. It serves one thread at a time."""
+
+    def __init__(self, view: View) -> None:
+        self._warehouse = warehouse = view.warehouse
+        made = warehouse.maker(view.version(ARTICLES.name).id) if ARTICLES.name in view else None
+        given = made.inputs.get(ARTICLE_VERSIONS.name) if made else None
+        self._counted_commit = int(given.partition("/")[2]) if given else 0
+        self._cutoff = made.cutoff if made else None
+        self._commit = self._decision = 0
+        self._log: LogReader | None = None
+
+    def decided(self) -> Iterator[Row]:
+        """Give the editors' decisions. They are few, so those that were counted come too."""
+        log = decisions(self._warehouse)
+        for number in range(self._decision + 1, log.last_number() + 1):
+            yield from log.get(number).versions()
+            self._decision = number
+
+    def posted(self) -> list[Row]:
+        """Give the versions in servers' logs. Those that a commit has taken may be left out."""
+        warehouse = self._warehouse
+        if not self._log and warehouse.live.names() and (current := warehouse.releases.last()):
+            self._log = LogReader(warehouse, current, None)
+        return self._log.read(["articles"])["articles"] if self._log else []
+
+    def stored(self) -> Iterator[Row]:
+        """Give the versions in newer commits. Only those that may restrict have all fields."""
+        warehouse, last = self._warehouse, self._warehouse.commits.last_number()
+        if last == self._commit:
+            return
+        counted, arrival = set(self.counted().paths), pc.field("received_at")
+        # Merged files hold counted rows too.
+        is_new = pc.field("input_number") > self._counted_commit
+        if self._cutoff:
+            is_new |= pc.field("updated_at") >= self._cutoff
+        is_new &= pc.field("source").is_null() | (pc.field("source") != EDITOR)
+        may_restrict = (
+            pc.field("status").isin([WITHHELD, CANCELED])
+            | pc.field("expires_at").is_valid()
+            | (pc.field("published_at") > arrival)
+            | (pc.field("embargoed_until") > arrival)
+        )
+        for commit in warehouse.history(last):
+            added = commit.tables.get(ARTICLE_VERSIONS.name)
+            if added is None or commit.number <= self._commit:
+                continue
+            files = Version(
+                table=ARTICLE_VERSIONS.name,
+                id=f"inputs/{commit.number}",
+                paths=[path for path in added.paths if path not in counted],
+                checksums=added.checksums,
+            )
+            rows = warehouse.read_table(files, _NARROW, is_new)
+            restricted = rows.filter(may_restrict)["article_id"].combine_chunks()
+            is_restricted = pc.field("article_id").isin(restricted)
+            yield from rows.filter(~is_restricted).select(["article_id", "received_at"]).to_pylist()
+            if len(restricted):
+                yield from warehouse.read_table(files, where=is_new & is_restricted).to_pylist()
+        self._commit = last
+
+    def counted(self) -> Version:
+        """Give the files that `articles` was built from. `clean` may merge them at any time."""
+        name = ARTICLE_VERSIONS.name
+        return self._warehouse.input_version(name, self._counted_commit, self._cutoff)
+
+    def history(self, ids: list[str]) -> Iterator[tuple[str, Statement]]:
+        """Give what `articles` has counted of some articles' versions."""
+        counted, wanted = self.counted(), pc.field("article_id").isin(pa.array(ids, TEXT))
+        for path in counted.paths:
+            file = counted.model_copy(update={"paths": [path]})
+            if not len(self._warehouse.read_table(file, ["article_id"], wanted)):
+                continue
+            for row in self._warehouse.read_table(file, where=wanted).to_pylist():
+                if statement := Statement.of(row).as_of(self._cutoff):
+                    yield row["article_id"], statement

@@ -1,0 +1,23 @@
+"""The settings that later commands take from a release."""
+
+from newsmill.settings import LASTING, Values
+from newsmill.warehouse.records import Run
+from newsmill.warehouse.store import Warehouse
+
+
+def of_run(run: Run) -> Values:
+    inputs = run.settings.get("inputs", {})
+    # Before `statuses`, a run stored UTC where no zone was given.
+    if inputs.get("timezone") == "UTC" and "statuses" not in inputs:
+        return run.settings | {"inputs": inputs | {"timezone": ""}}
+    return run.settings
+
+
+def current(warehouse: Warehouse) -> Values:
+    """Give the settings of the current release, if there is one."""
+    release = warehouse.releases.last()
+    return of_run(warehouse.runs.get(release.run)) if release else {}
+
+
+def lasting(values: Values) -> Values:
+    return {name: section for name, section in values.items() if name in LASTING}

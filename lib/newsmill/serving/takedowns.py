@@ -1,0 +1,52 @@
+"""Keeps the server, and the delivered lists, in step with takedowns from any source."""
+
+import asyncio
+from contextlib import suppress
+
+from newsmill.decisions.standings import Standings
+from newsmill.delivery import DeliverySettings, deliver_takedowns
+from newsmill.serving.clock import wall
+from newsmill.serving.service import Service, log
+
+# How long the answer to a posted takedown waits for the delivered lists.
+MOST_WAIT_SECONDS = 5
+
+
+class Takedowns:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        # Not the server's own, which also count the texts that only the server shows.
+        self._standings: Standings | None = None
+        self._delivered: tuple[int, int, int] | None = None
+        self._turn = asyncio.Lock()
+
+    async def takedowns(self) -> None:
+        catalogue = self._service.edition.catalogue
+        await asyncio.to_thread(catalogue.standings.follow)
+        catalogue.follow_standings()
+
+    async def delivery(self) -> None:
+        if DeliverySettings(**self._service.edition.published.settings["delivery"]).is_on:
+            async with self._turn:
+                await asyncio.to_thread(self._deliver)
+
+    async def pass_on(self) -> None:
+        """Hasten a posted takedown. If this fails, the next round reports it and tries again."""
+
+        async def attempt() -> None:
+            with suppress(Exception):
+                await asyncio.to_thread(self._service.writer.ship)
+                await self.delivery()
+
+        await asyncio.wait([asyncio.create_task(attempt())], timeout=MOST_WAIT_SECONDS)
+
+    def _deliver(self) -> None:
+        service, release = self._service, self._service.edition.release
+        if self._standings is None or self._standings.release != release:
+            self._standings = Standings(service.warehouse, release)
+        self._standings.follow()
+        # Each minute too, since articles expire.
+        state = release.number, len(self._standings.changes), int(wall() * 60)
+        if state != self._delivered:
+            deliver_takedowns(service.warehouse, log.info, self._standings)
+            self._delivered = state
