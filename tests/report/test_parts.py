@@ -50,7 +50,7 @@ def test_users_text_stays_text_and_nothing_is_fetched(draft):
 
     (_, plain), (page, marked_up) = shape(""), shape(MARKUP)
     assert marked_up == plain
-    for start in ("About a1", "Article gone", "Like a0", "no id", "Note", "Alike"):
+    for start in ("About a1", "Like a0", "no id", "Note", "Alike"):
         assert start + MARKUP in draft.words(page)
     assert not page.xpath("//script | //link | //*[@src] | //*[@href][not(starts-with(@href,'#'))]")
     assert "url(" not in page.findtext(".//style")
@@ -74,7 +74,7 @@ def test_a_reader_has_their_latest_reads_first_and_their_list_in_order(draft):
     fill(draft)
     assert draft.text("readers") == (
         "What readers get A reader 2 articles read "
-        "Read last About a0 sport Article gone "
+        "Read last About a0 sport An article that is not public "
         "Top of their list About a1 money Like a0 About a2 sport Like a0 "
         "Everyone else the top of the trending list About a5 money"
     )

@@ -6,11 +6,10 @@ from datetime import timedelta
 from newsmill.cli.options import settings_of
 from newsmill.cli.terminal import Terminal
 from newsmill.cli.words import size, warehouse_of
-from newsmill.delivery import DeliverySettings
+from newsmill.delivery import DeliverySettings, deliver
 from newsmill.errors import InputError
-from newsmill.operations import cleaning, forgetting
+from newsmill.operations import cleaning, forgetting, stored_settings
 from newsmill.operations.retention import RetentionSettings
-from newsmill.publisher import deliver_current
 from newsmill.report.words import counted
 from newsmill.settings import Settings
 from newsmill.warehouse.store import Warehouse
@@ -28,8 +27,12 @@ def clean(arguments: Namespace) -> None:
             _erase(arguments, warehouse, terminal, [])
         retention = _settings(arguments, warehouse)[RetentionSettings]
         done = cleaning.clean(warehouse, arguments.keep, retention)
+        if done.texts:
+            # A takedown finds the delivered reasons by a headline, which is now gone.
+            _deliver(arguments, warehouse, terminal)
     removed = [counted(done.releases, "release"), counted(done.jobs, "job result")]
     removed += [counted(done.events, "old event")] * bool(retention.click_days)
+    removed += [counted(done.texts, "cancelled text")] * bool(done.texts)
     kept = ", ".join(map(str, done.kept)) or "none yet"
     terminal.console.print(
         f"Removed {', '.join(removed)}: {size(done.freed_bytes)}. Releases kept: {kept}."
@@ -59,13 +62,16 @@ def forget(arguments: Namespace) -> None:
 def _erase(arguments: Namespace, warehouse: Warehouse, terminal: Terminal, users: list[str]) -> int:
     pending = warehouse.forgotten.pending()
     rows = forgetting.erase(warehouse, pending, users)
-    if warehouse.releases.last():
-        deliver_current(warehouse, _settings(arguments, warehouse)[DeliverySettings], terminal)
+    _deliver(arguments, warehouse, terminal)
     warehouse.forgotten.settle(pending)
     return rows
 
 
+def _deliver(arguments: Namespace, warehouse: Warehouse, terminal: Terminal) -> None:
+    if warehouse.releases.last():
+        deliver(warehouse, terminal.note, _settings(arguments, warehouse)[DeliverySettings])
+
+
 def _settings(arguments: Namespace, warehouse: Warehouse) -> Settings:
     """Lay the user's settings over those of the current release."""
-    current = warehouse.releases.last()
-    return settings_of(arguments, warehouse.runs.get(current.run).settings if current else None)
+    return settings_of(arguments, stored_settings.current(warehouse))

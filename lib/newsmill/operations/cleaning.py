@@ -1,9 +1,10 @@
-"""Removing what no kept release uses."""
+"""Removing what no kept release uses, and the texts of cancelled articles."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from newsmill.operations import canceled_texts
 from newsmill.operations.folding import fold
 from newsmill.operations.models import is_superseded, last_of_each
 from newsmill.operations.retention import RetentionSettings, drop_old
@@ -22,6 +23,7 @@ class Cleaned:
     releases: int
     jobs: int
     events: int
+    texts: int
     freed_bytes: int
 
 
@@ -50,11 +52,12 @@ def clean(warehouse: Warehouse, keep: int, retention: RetentionSettings) -> Clea
     if current:
         drop_counted(warehouse, current)
     events = drop_old(warehouse, current, retention) if current else 0
+    texts = canceled_texts.remove(warehouse)
     fold(warehouse, _named_commits(warehouse, [*used, *warehouse.latest().values()]))
     upkeep.sweep(warehouse, staging=False)
     freed = size - sum(warehouse.root.sizes().values())
     removed = len(releases) - len(kept)
-    return Cleaned(sorted(kept), removed, len(jobs.keys() - used), events, max(freed, 0))
+    return Cleaned(sorted(kept), removed, len(jobs.keys() - used), events, texts, max(freed, 0))
 
 
 def _pending_runs(warehouse: Warehouse, current: Release | None) -> set[int]:

@@ -1,8 +1,12 @@
 """What `clean` and `forget` do to the server's log, while servers may be writing it."""
 
+from collections.abc import Callable, Collection
+
+from newsmill.warehouse import live_lines
 from newsmill.warehouse.forgotten import Markers
-from newsmill.warehouse.live_files import LOCK, STREAM, abandoned, blank, listed
+from newsmill.warehouse.live_files import LOCK, STREAM, abandoned, blank, edit, listed
 from newsmill.warehouse.live_ledger import Taken
+from newsmill.warehouse.live_lines import Edits, Event
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.store import Warehouse
 
@@ -10,6 +14,23 @@ from newsmill.warehouse.store import Warehouse
 def blank_readers(warehouse: Warehouse, markers: Markers) -> int:
     """Overwrite the lines that these markers keep out with spaces, and count them."""
     return sum(blank(warehouse.live, file, markers) for file in listed(warehouse.live))
+
+
+def blank_texts(
+    warehouse: Warehouse, ids: Collection[str], without_text: Callable[[Event], Event]
+) -> set[str]:
+    """Rewrite the posted versions of these articles, and give the ids of those that changed."""
+    changed: set[str] = set()
+
+    def find_edits(content: bytes) -> Edits:
+        found = list(live_lines.shortened(content, ids, without_text))
+        changed.update(name for name, _, _ in found)
+        return {offset: line for _, offset, line in found}
+
+    for file in listed(warehouse.live):
+        if file.kind == "articles":
+            edit(warehouse.live, file, find_edits)
+    return changed
 
 
 def drop_counted(warehouse: Warehouse, current: Release) -> None:

@@ -12,6 +12,7 @@ from newsmill.lookup import Lookup
 from newsmill.warehouse.view import View
 
 SHOWN = 6
+UNNAMED = "An article that is not public"
 # Where each stands among the active readers, by the number of their reads.
 KINDS = {"A lighter reader": 0.1, "A middling reader": 0.6, "A heavier reader": 0.95}
 
@@ -55,7 +56,7 @@ def samples(lookup: Lookup) -> tuple[list[Reader], list[dict]]:
 def _find(view: View, table: str, where: pc.Expression, most: int) -> list[dict]:
     """Scan a table only until as many rows are found as there can be."""
     rows: list[dict] = []
-    for batch in view.warehouse.batches(view.version(table)) if most else ():
+    for batch in view.batches(table) if most else ():
         rows += batch.filter(where).to_pylist()
         if len(rows) == most:
             break
@@ -67,7 +68,9 @@ def _latest(history: dict) -> list[dict]:
 
 
 def _name(lookup: Lookup, rows: list[dict]) -> None:
-    """A report gets passed around, so an article that is not public shows only its id."""
-    known = lookup.public([row["article_id"] for row in rows], ["headline", "categories"])
-    for row in rows:
-        row |= known.get(row["article_id"], {"headline": None, "categories": None})
+    """An article that is not public now is not named, even by its id."""
+    ids = [row["article_id"] for row in rows]
+    known = lookup.public(ids, ["headline", "categories"])
+    for row, is_shown in zip(rows, lookup.view.are_shown(ids), strict=True):
+        own = known.get(row["article_id"], {}) if is_shown else {"headline": UNNAMED}
+        row |= {"headline": None, "categories": None} | own

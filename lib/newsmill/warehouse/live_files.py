@@ -7,7 +7,7 @@ an offset names an event for good, in the warehouse and in a spool alike.
 import fcntl
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import cast
@@ -15,7 +15,7 @@ from typing import cast
 from newsmill.warehouse import live_lines
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.forgotten import Markers
-from newsmill.warehouse.live_lines import KINDS, Kind
+from newsmill.warehouse.live_lines import KINDS, Edits, Kind
 
 # In a stream's folder on the writer's disk. The writer holds it for as long as it lives.
 LOCK = ".lock"
@@ -88,23 +88,31 @@ def blank(folder: Folder, file: LogFile, markers: Markers) -> int:
     """Overwrite the lines that these markers keep out with spaces, and count them."""
     if file.kind == "articles" or not markers:
         return 0
+    return edit(folder, file, lambda content: live_lines.kept_out(content, markers))
+
+
+def edit(folder: Folder, file: LogFile, find_edits: Callable[[bytes], Edits]) -> int:
+    """Overwrite some lines, and count them."""
     try:
         content = folder.read(file.name)
-        spans = live_lines.kept_out(content, markers)
-        if spans and folder.is_local:
-            _blank_in_place(f"{folder.address}/{file.name}", spans)
-        elif spans:
-            folder.write(file.name, live_lines.blanked(content, spans))
+        edits = find_edits(content)
+        if edits and folder.is_local:
+            _edit_in_place(f"{folder.address}/{file.name}", edits)
+        elif edits:
+            changed = bytearray(content)
+            for offset, line in edits.items():
+                changed[offset : offset + len(line)] = line
+            folder.write(file.name, bytes(changed))
     except FileNotFoundError:
         return 0
-    return len(spans)
+    return len(edits)
 
 
-def _blank_in_place(path: str, spans: list[tuple[int, int]]) -> None:
+def _edit_in_place(path: str, edits: Edits) -> None:
     """A server may be appending, and would go on with the old file if it were replaced."""
     with open(path, "r+b") as file:
-        for offset, length in spans:
+        for offset, line in edits.items():
             file.seek(offset)
-            file.write(b" " * length)
+            file.write(line)
         file.flush()
         os.fsync(file.fileno())

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
@@ -14,10 +14,13 @@ from newsmill.warehouse.schemas import ARTICLES, FOREVER, INTEGER, LONG, TEXT, T
 
 Kind = Literal["articles", "clicks", "impressions"]
 Event = dict[str, Any]
+# New lines by their offsets in a file. Each is as long as the old one, so all keep their offsets.
+Edits = dict[int, bytes]
 KINDS: tuple[Kind, ...] = ("articles", "clicks", "impressions")
 
 # Not a JSON parser, so that it also finds the reader of a line that was cut short.
 _READER = re.compile(rb'"user_id": ?("(?:[^"\\]|\\.)*")')
+_ARTICLE_ID = re.compile(rb'"article_id": ?("(?:[^"\\]|\\.)*")')
 _TIME = re.compile(rb'"at": ?"([^"]*)"')
 
 
@@ -109,15 +112,15 @@ def lines(content: bytes, start: int = 0) -> Iterator[tuple[int, bytes]]:
         start += len(line) + 1
 
 
-def kept_out(content: bytes, markers: Markers) -> list[tuple[int, int]]:
-    """Give the offset and the length of each line that these markers keep out."""
-    spans = []
+def kept_out(content: bytes, markers: Markers) -> Edits:
+    """Give spaces for each line that these markers keep out."""
+    edits = {}
     for offset, line in lines(content) if markers else ():
         with suppress(ValueError):
             found = _READER.search(line)
             if found and markers.keep_out(json.loads(found[1]), _time_in(line)):
-                spans.append((offset, len(line)))
-    return spans
+                edits[offset] = b" " * len(line)
+    return edits
 
 
 def _time_in(line: bytes) -> datetime | None:
@@ -128,9 +131,20 @@ def _time_in(line: bytes) -> datetime | None:
     return None
 
 
-def blanked(content: bytes, spans: list[tuple[int, int]]) -> bytes:
-    """Put spaces in the place of lines, so that the others keep their offsets."""
-    changed = bytearray(content)
-    for offset, length in spans:
-        changed[offset : offset + length] = b" " * length
-    return bytes(changed)
+def shortened(
+    content: bytes, ids: Collection[str], shorten: Callable[[Event], Event]
+) -> Iterator[tuple[str, int, bytes]]:
+    """Give the id, the offset and the new bytes of each line of these articles that changes.
+
+    A damaged line becomes spaces.
+    """
+    for offset, line in lines(content):
+        with suppress(ValueError):
+            found = _ARTICLE_ID.search(line)
+            if not found or (name := json.loads(found[1])) not in ids:
+                continue
+            new = b""
+            with suppress(ValueError):
+                new = encode(shorten(json.loads(line))).rstrip()
+            if new != line.rstrip():
+                yield name, offset, new.ljust(len(line))
