@@ -4,8 +4,9 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python .venv --con
 # Two test files run at once. So Java keeps to its quick compiler, and idle threads don't spin.
 PYTEST := env SPARK_SUBMIT_OPTS="-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m" \
   OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
+INTEGRATION := tests/integration/isolated $(PYTEST) -o testpaths=tests/integration
 
-.PHONY: demo test test-integration bench bench-scale bench-serving lint setup environment settings-page java
+.PHONY: demo test test-integration test-services bench bench-scale bench-serving lint setup environment settings-page java
 
 demo: java .venv/.runs
 	@$(BIN)/newsmill demo
@@ -17,7 +18,12 @@ test: setup
 # The services are installed with the network, and run without it.
 test-integration: setup
 	@for script in tests/integration/install/*.sh; do bash "$$script" || exit; done
-	tests/integration/isolated $(PYTEST) -o testpaths=tests/integration $(ARGS)
+	$(INTEGRATION) $(ARGS)
+
+# The quick part of them: HDFS, S3, Valkey and the wheel.
+test-services: setup
+	@for name in hadoop moto valkey wheel; do bash tests/integration/install/$$name.sh || exit; done
+	$(INTEGRATION) -m 'not long' $(ARGS)
 
 # DATA is a folder of public data sets: see docs/speed.md. ARGS choose among the benchmarks.
 bench bench-scale bench-serving: setup

@@ -19,7 +19,14 @@ from stubs import jobs as stub_jobs
 from stubs import site as stub_site
 
 # These start first, so that no worker is left alone with one at the end.
-SLOWEST = ("test_clusters.py", "test_end_to_end.py")
+SLOWEST = (
+    "test_clusters.py",
+    "test_end_to_end.py",
+    "test_planted_site.py",
+    "test_training.py",
+    "test_user_jobs.py",
+    "test_kept_formats.py",
+)
 
 
 def pytest_collection_modifyitems(items):

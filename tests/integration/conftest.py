@@ -11,6 +11,14 @@ from integration import servers
 from integration.hadoop import JAVA_HOME, SPARK_HOME, Hadoop
 from newsmill.warehouse.folder import Folder
 
+# How the names start of the files that try YARN, Airflow or the packed environment.
+LONG = ("test_clusters", "test_airflow", "test_environment")
+
+
+def pytest_itemcollected(item):
+    if item.path.name.startswith(LONG):
+        item.add_marker("long")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _only_loopback():

@@ -62,7 +62,7 @@ def wait_for(condition, *processes, seconds=300):
         with suppress(OSError):
             if found := condition():
                 return found
-        time.sleep(0.2)
+        time.sleep(0.05)
     tails = (f"{p.log}:\n{p.log.read_text(errors='replace')[-3000:]}" for p in processes)
     raise AssertionError("It did not happen.\n" + "\n".join(tails))
 

@@ -212,7 +212,6 @@ def test_a_warehouse_on_one_nodes_disk_is_refused(yarn):
     assert f"don't see {yarn.hadoop.private}/w. Give -w an hdfs://" in yarn.logs("stdout")[0]
 
 
-@pytest.mark.long
 @pytest.mark.usefixtures("hdfs_command")
 def test_airflows_night_on_yarn_matches_the_local_one(yarn, site, local, tmp_path):
     lay_inputs(inputs := Folder.at("hdfs:///inputs"))

@@ -214,6 +214,7 @@ def test_the_table_is_replaced_at_a_remote_address(request, tmp_path, store):
     assert folder.read("trending/notes") == b"ours"
 
 
+@pytest.mark.usefixtures("stub_catalog")
 def test_the_commands_keep_the_site_up_to_date(server, tmp_path, monkeypatch, capsys):
     def article(n, status="usable", version=1):
         fields = {"article_id": f"s{n}", "headline": f"Story {n}", "url": f"https://n.test/{n}"}

@@ -5,6 +5,8 @@ import subprocess
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View
 
@@ -31,16 +33,25 @@ def test_the_wheel_holds_every_file_of_the_package():
     assert packed == source
 
 
-def test_the_installed_command_runs_the_demo_outside_the_checkout(tmp_path):
-    (tmp_path / "small.toml").write_text(SMALL)
-    subprocess.run(
-        [HOME / "installed/bin/newsmill", "demo", "--conf", "small.toml"],
-        cwd=tmp_path,
+def run_installed(folder, *words):
+    return subprocess.check_output(
+        [HOME / "installed/bin/newsmill", *words],
+        cwd=folder,
         # This comes before the editable installation of the checkout.
         env=os.environ | {"PYTHONPATH": str(HOME / "installed")},
-        check=True,
+        text=True,
         timeout=900,
     )
+
+
+def test_the_installed_command_knows_its_jobs_outside_the_checkout(tmp_path):
+    assert "recommendations" in run_installed(tmp_path, "build", "--list")
+
+
+@pytest.mark.long
+def test_the_installed_command_runs_the_demo_outside_the_checkout(tmp_path):
+    (tmp_path / "small.toml").write_text(SMALL)
+    run_installed(tmp_path, "demo", "--conf", "small.toml")
     warehouse = Warehouse(tmp_path / "demo-warehouse")
     lists = View(warehouse, warehouse.releases.last()).read("recommendations")
     assert len(set(lists["user_id"].to_pylist())) == 12

@@ -1,4 +1,7 @@
-"""The live service with its tables in a real Valkey: tests/serving, and what sharing adds."""
+"""The live service with its tables in a real Valkey.
+
+The tests of tests/serving that depend on the store run again here, before what sharing adds.
+"""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,12 +18,9 @@ from newsmill.warehouse.live_files import listed
 from newsmill.warehouse.live_log import LogReader
 from newsmill.warehouse.store import Warehouse
 from serving.conftest import server, site  # noqa: F401
-from serving.test_articles import *  # noqa: F403
 from serving.test_counting import *  # noqa: F403
 from serving.test_following import *  # noqa: F403
 from serving.test_interleaving import *  # noqa: F403
-from serving.test_lists import *  # noqa: F403
-from serving.test_requests import *  # noqa: F403
 from small_site import LATER, command, copy_of, publish_again, table
 
 # ruff: noqa: F811

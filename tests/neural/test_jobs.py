@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from newsmill.neural.article_vectors import article_vectors
@@ -35,6 +36,7 @@ def test_an_example_holds_all_of_an_anchors_draws_in_order(frame):
     assert [row.sizes for row in examples(words, None).collect()] == [None] * 3
 
 
+@pytest.mark.usefixtures("trains_here")
 def test_labels_place_articles_that_have_none(frame, context, tmp_path):
     # One word in an article tells its topic, odd or even. The other five are noise.
     random = np.random.default_rng(1)

@@ -104,6 +104,7 @@ def log_of(frame, impressions):
     return frame(schemas.CLICKS, clicks), frame(schemas.IMPRESSIONS, impressions)
 
 
+@pytest.mark.usefixtures("trains_here")
 def test_the_position_bias_keeps_the_pages_order_out_of_readers_tastes(frame, context, corpus):
     # Topic 0 is nearly always on top, and so gets most clicks. In like places, topic 1 gets more.
     random, shown = np.random.default_rng(4), []
@@ -140,6 +141,7 @@ def test_whole_readers_validate_if_there_are_enough(spark, readers, aside):
         assert validation is None
 
 
+@pytest.mark.usefixtures("trains_here")
 def test_the_table_tells_models_that_follow_an_order_from_those_that_cannot(frame, context, corpus):
     # Readers go round the topics in turn, and are shown one article of each.
     random, shown = np.random.default_rng(5), []

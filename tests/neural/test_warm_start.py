@@ -65,6 +65,7 @@ def test_a_model_starts_afresh_after_some_warm_starts_in_a_row(context):
     assert warm == [True, True, False] * 2
 
 
+@pytest.mark.usefixtures("trains_here")
 def test_the_autoencoder_carries_each_words_weights_to_its_new_row(frame, context):
     def listed(*words):
         return [{"word": w, "word_index": n, "articles": 1} for n, w in enumerate(words)]
@@ -110,6 +111,7 @@ def test_a_decay_that_was_rounded_to_one_still_trains():
     assert np.isfinite(layer.memory.numpy()).all()
 
 
+@pytest.mark.usefixtures("trains_here")
 def test_the_user_model_scores_as_before_though_the_vectors_have_turned(frame, context):
     old = components(VECTORS) | scrambled("attention").arrays() | {"kind": np.array("attention")}
     publish(context, user_model=old, article_vectors=vector_table(frame, VECTORS))
