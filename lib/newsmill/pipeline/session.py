@@ -14,7 +14,6 @@ from pyspark.sql import SparkSession
 
 from newsmill.errors import NewsmillError
 from newsmill.pipeline import java, reach
-from newsmill.pipeline.java import find_java as find_java
 from newsmill.settings import Section
 from newsmill.warehouse.folder import Folder
 
