@@ -135,6 +135,14 @@ def test_a_posted_correction_never_brings_the_old_text_back(site):
     assert site.places("a3") == set()
 
 
+@pytest.mark.parametrize("version", [{}, article(3, -200)], ids=["bare", "same text"])
+def test_a_posted_status_that_changes_no_text_brings_an_article_back_at_once(site, version):
+    server = site.serve()
+    for status in ("draft", "published"):
+        server.post("articles", {**version, "article_id": "a3", "status": status})
+    assert site.places("a3") == EVERYWHERE
+
+
 def test_no_posted_version_lifts_what_an_editor_withdrew(site):
     site.do("withdraw", "a3")
     server = site.serve()

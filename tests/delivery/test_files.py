@@ -126,6 +126,6 @@ def test_a_site_that_reads_meanwhile_sees_only_whole_lists(send, site):
 
 def test_a_missing_client_is_named_and_the_table_is_still_delivered(send, site, monkeypatch):
     monkeypatch.setitem(sys.modules, "valkey", None)
-    with pytest.raises(NewsmillError, match=r"install .\.\[valkey].\. Delivered trending"):
+    with pytest.raises(NewsmillError, match=r"install .\.\[valkey].\. Once"):
         send({"ann": "a"}, url=f"unix://{site}/socket")
     assert stories(site, "ann") == shown("a", user_id="ann", reason="Why")

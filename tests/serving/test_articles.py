@@ -52,9 +52,8 @@ def test_the_highest_version_holds_in_whatever_order_they_come(server, versions,
 
 def test_a_cancelled_article_is_gone_at_once_and_for_good(server):
     assert listed_anywhere(server, "a1")
-    server.post(
-        "articles", version("a1", -500, status="canceled"), version("a20", 1, status="canceled")
-    )
+    kills = [version("a1", -500, status="canceled"), version("a20", 1, status="canceled")]
+    assert server.send("articles", kills).json() == {"accepted": 2, "unknown": ["a20"]}
     server.post("articles", article(1, updated_at=NOW + MINUTE, status="usable"), article(20))
     assert not listed_anywhere(server, "a1")
     assert not listed_anywhere(server, "a20")

@@ -92,16 +92,16 @@ def test_a_posted_text_is_found_at_once_and_the_one_that_it_replaces_is_not(serv
     assert found(server, "ferry") == ["a2", "a1"]
 
 
-def test_a_blocked_article_is_found_but_is_no_part_of_its_story(site):
+def test_a_blocked_article_is_neither_found_nor_part_of_its_story(site):
     rows = [{"article_id": "a2", "rule": "blocked_ids"}, {"article_id": "a1", "rule": "regions"}]
     site.plant((BLOCKED, pa.Table.from_pylist(rows, BLOCKED.schema)))
     site.release_with(rules={"blocked_labels": ["advert"]})
     server = site.serve()
-    assert (found(server, "ferries"), found(server, story="bridge")) == (["a2"], ["b1", "a1"])
+    assert (found(server, "ferries"), found(server, story="bridge")) == ([], ["b1", "a1"])
     page = server.client.get("/newsroom").text
     assert ("Ferries" in page, "The whole story: 2 articles" in page) == (False, True)
     server.post("articles", {"article_id": "a1", "headline": "Buy it", "keywords": ["advert"]})
-    assert (found(server, "buy"), found(server, story="bridge")) == (["a1"], ["b1"])
+    assert (found(server, "buy"), found(server, story="bridge")) == ([], ["b1"])
 
 
 def test_bad_requests_name_their_field(server):

@@ -1,13 +1,23 @@
 """What has been stated about articles since `articles` was built: by editors, files and servers."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from newsmill.decisions.log import decisions
-from newsmill.decisions.rules import CANCELED, EDITOR, TIMES, WITHHELD, Statement
+from newsmill.decisions.rules import (
+    CANCELED,
+    EARLIEST,
+    EDITOR,
+    TEXT_FIELDS,
+    TIMES,
+    WITHHELD,
+    Statement,
+)
 from newsmill.warehouse.live_log import LogReader
 from newsmill.warehouse.records import Version
 from newsmill.warehouse.schemas import ARTICLE_VERSIONS, ARTICLES, TEXT
@@ -17,16 +27,27 @@ Row = dict[str, Any]
 _NARROW = ["article_id", "status", *TIMES, "updated_at", "received_at", "source", "input_number"]
 
 
+class Past(NamedTuple):
+    """What `articles` has counted of an article's versions, and the text that it chose."""
+
+    statements: list[Statement]
+    text: Hashable
+
+
 class Arrivals:
     """Gives rows of `article_versions`, each at least once. It serves one thread at a time."""
 
     def __init__(self, view: View) -> None:
-        self._warehouse = warehouse = view.warehouse
-        made = warehouse.maker(view.version(ARTICLES.name).id) if ARTICLES.name in view else None
+        self._view, self._warehouse = view, view.warehouse
+        made = (
+            view.warehouse.maker(view.version(ARTICLES.name).id) if ARTICLES.name in view else None
+        )
         given = made.inputs.get(ARTICLE_VERSIONS.name) if made else None
         self._counted_commit = int(given.partition("/")[2]) if given else 0
         self._cutoff = made.cutoff if made else None
         self._commit = self._decision = 0
+        self.unread: dict[str, set[datetime]] = defaultdict(set)
+        """When the versions arrived that `stored` has left out. They may have new texts."""
         self._log: LogReader | None = None
 
     def decided(self) -> Iterator[Row]:
@@ -44,11 +65,11 @@ class Arrivals:
         return self._log.read(["articles"])["articles"] if self._log else []
 
     def stored(self) -> Iterator[Row]:
-        """Give the versions in newer commits. Only those that may restrict have all fields."""
+        """Give the versions in newer commits, of the articles that one of them restricts."""
         warehouse, last = self._warehouse, self._warehouse.commits.last_number()
         if last == self._commit:
             return
-        counted, arrival = set(self.counted().paths), pc.field("received_at")
+        counted, arrival = set(self._counted().paths), pc.field("received_at")
         # Merged files hold counted rows too.
         is_new = pc.field("input_number") > self._counted_commit
         if self._cutoff:
@@ -73,23 +94,32 @@ class Arrivals:
             rows = warehouse.read_table(files, _NARROW, is_new)
             restricted = rows.filter(may_restrict)["article_id"].combine_chunks()
             is_restricted = pc.field("article_id").isin(restricted)
-            yield from rows.filter(~is_restricted).select(["article_id", "received_at"]).to_pylist()
+            others = rows.filter(~is_restricted)
+            times = others["received_at"].combine_chunks().dictionary_encode()
+            distinct = [*times.dictionary.to_pylist(), EARLIEST]
+            places = times.indices.fill_null(-1).to_pylist()
+            for name, place in zip(others["article_id"].to_pylist(), places, strict=True):
+                self.unread[name].add(distinct[place])
             if len(restricted):
                 yield from warehouse.read_table(files, where=is_new & is_restricted).to_pylist()
         self._commit = last
 
-    def counted(self) -> Version:
+    def _counted(self) -> Version:
         """Give the files that `articles` was built from. `clean` may merge them at any time."""
         name = ARTICLE_VERSIONS.name
         return self._warehouse.input_version(name, self._counted_commit, self._cutoff)
 
-    def history(self, ids: list[str]) -> Iterator[tuple[str, Statement]]:
-        """Give what `articles` has counted of some articles' versions."""
-        counted, wanted = self.counted(), pc.field("article_id").isin(pa.array(ids, TEXT))
+    def pasts(self, ids: list[str]) -> dict[str, Past]:
+        """Only these tell whether a version is new, and whether it changes the text."""
+        rows = self._view.rows(ARTICLES.name, list(TEXT_FIELDS), "article_id", ids)
+        texts = {row["article_id"]: Statement.of(row).text for row in rows}
+        pasts = {name: Past([], texts.get(name)) for name in ids}
+        counted, wanted = self._counted(), pc.field("article_id").isin(pa.array(ids, TEXT))
         for path in counted.paths:
             file = counted.model_copy(update={"paths": [path]})
             if not len(self._warehouse.read_table(file, ["article_id"], wanted)):
                 continue
             for row in self._warehouse.read_table(file, where=wanted).to_pylist():
                 if statement := Statement.of(row).as_of(self._cutoff):
-                    yield row["article_id"], statement
+                    pasts[row["article_id"]].statements.append(statement)
+        return pasts

@@ -2,8 +2,8 @@
 
 import threading
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable
-from dataclasses import asdict, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from newsmill.decisions import rules
-from newsmill.decisions.arrivals import Arrivals, Row
+from newsmill.decisions.arrivals import Arrivals, Past, Row
 from newsmill.decisions.rules import (
     CANCELED,
     EARLIEST,
@@ -36,6 +36,17 @@ REPLAY = timedelta(days=7)
 UNKNOWN = Standing(is_described=False)
 
 
+@dataclass
+class _News:
+    """What has been stated about an article since the release."""
+
+    arrived: set[Statement] = field(default_factory=set)
+    shown: set[Statement] = field(default_factory=set)
+
+    def all(self) -> set[Statement]:
+        return self.arrived | self.shown
+
+
 class Standings:
     """Any thread may call it."""
 
@@ -53,28 +64,22 @@ class Standings:
         self._built_at = run.recorded_at if run else EARLIEST
         self._arrivals, self._copies = Arrivals(view), _copies(self.released["article_id"])
         self._lock, self._following = threading.RLock(), threading.Lock()
-        self._since: dict[str, set[Statement]] = defaultdict(set)
+        self._news: dict[str, _News] = defaultdict(_News)
         self._released_by_id: dict[str, Standing] = {}
-        self._history: dict[str, list[Statement]] = {}
-        # When each article's newest version arrived, and the newest that `post` was given.
-        self._corrected: dict[str, datetime] = {}
-        self._posted: dict[str, datetime] = {}
+        self._pasts: dict[str, Past] = {}
         self._changed: dict[str, Standing] = {}
         self._unsettled = set(self._copies)
         self._table: pa.Table | None = None
         self.follow()
 
     def follow(self) -> None:
-        """Take in the new decisions, and what new versions in files or servers' logs restrict."""
+        """Take in the decisions, and the versions in files or servers' logs, that are new."""
         with self._following:
             arrivals = self._arrivals
             for row in chain(arrivals.decided(), arrivals.posted(), arrivals.stored()):
-                name, statement = row["article_id"], Statement.of(row)
                 with self._lock:
-                    if restriction := statement.uncounted():
-                        self._add(name, restriction)
-                    if not statement.is_takedown and statement.source != EDITOR:
-                        _advance(self._corrected, name, statement.received_at)
+                    self._news[row["article_id"]].arrived.add(Statement.of(row))
+                    self._unsettled.add(row["article_id"])
             self._settle()
 
     def prepare(self, rows: list[Row]) -> None:
@@ -82,15 +87,14 @@ class Standings:
         ids = {row["article_id"] for row in rows}
         restricted = {row["article_id"] for row in rows if Statement.of(row).uncounted()}
         self._read_released(ids)
-        self._read_history([n for n in ids if n in restricted or self._is_restricted(n)])
+        self._read_pasts([name for name in ids if name in restricted or self._is_restricted(name)])
 
     def post(self, rows: Iterable[Row]) -> None:
-        """Count versions in full. This is for a server, which also shows their texts."""
+        """Take in versions whose texts the caller shows, as a server does."""
         with self._lock:
             for row in rows:
-                statement = Statement.of(row)
-                self._add(row["article_id"], statement)
-                _advance(self._posted, row["article_id"], statement.received_at)
+                self._news[row["article_id"]].shown.add(Statement.of(row))
+                self._unsettled.add(row["article_id"])
             self._settle()
 
     def changed(self, article_id: str) -> Standing:
@@ -126,19 +130,13 @@ class Standings:
     def canceled(self) -> pa.Array:
         return self.table().filter(pc.field("status") == CANCELED)["article_id"].combine_chunks()
 
-    def _add(self, name: str, statement: Statement) -> None:
-        if statement not in self._since[name]:
-            self._since[name].add(statement)
-            self._unsettled.add(name)
-
     def _settle(self) -> None:
         with self._lock:
             ids = set(self._unsettled)
             items = {item_id(name) or name for name in ids} & self._copies.keys()
             ids.update(items, *(self._copies[item] for item in items))
             self._read_released(ids)
-            # Only the stored versions tell whether a posted one is new, and so lifts anything.
-            self._read_history(list(filter(self._is_restricted, ids & self._posted.keys())))
+            self._read_pasts([n for n in ids if self._is_restricted(n) and self._may_lift(n)])
             found = {name: self._standing(name) for name in ids}
             for item in items:
                 found |= _shared_takedown(item, self._copies[item], found)
@@ -153,8 +151,13 @@ class Standings:
         released = self._released_by_id[name]
         is_scheduled = released.published_at and released.published_at > datetime.now(UTC)
         is_limited = released.embargoed_until or released.expires_at or is_scheduled
-        since = list(self._since.get(name, ()))
-        return bool(released.status != USABLE or is_limited or any(s.uncounted() for s in since))
+        restricts = any(s.uncounted() for s in self._news[name].all())
+        return bool(released.status != USABLE or is_limited or restricts)
+
+    def _may_lift(self, name: str) -> bool:
+        versions = [s for s in self._news[name].all() if s.source != EDITOR]
+        is_restored = any(s.is_restore for s in self._news[name].all())
+        return any(is_restored or not s.is_takedown for s in versions)
 
     def _read_released(self, ids: set[str]) -> None:
         if new := [name for name in ids if name not in self._released_by_id]:
@@ -162,30 +165,37 @@ class Standings:
             found = {row.pop("article_id"): Standing(**row) for row in rows}
             self._released_by_id |= dict.fromkeys(new, UNKNOWN) | found
 
-    def _read_history(self, ids: list[str]) -> None:
+    def _read_pasts(self, ids: list[str]) -> None:
         known = (name for name in ids if self._released_by_id[name] is not UNKNOWN)
-        history: dict[str, list[Statement]] = {n: [] for n in known if n not in self._history}
-        for name, statement in self._arrivals.history(list(history)) if history else ():
-            history[name].append(statement)
-        self._history |= history
+        if new := [name for name in known if name not in self._pasts]:
+            self._pasts |= self._arrivals.pasts(new)
 
     def _standing(self, name: str) -> Standing:
-        released, since = self._released_by_id[name], list(self._since.get(name, ()))
-        if self._corrected.get(name, EARLIEST) > self._posted.get(name, EARLIEST):
-            # A restored article waits for the release that has its corrected text.
-            since = [s for s in since if not (s.is_restore and s.received_at > self._built_at)]
+        released, news, past = self._released_by_id[name], self._news[name], self._pasts.get(name)
+        shown_at = {s.received_at for s in news.shown}
+        unshown = [s for s in news.arrived if s.received_at not in shown_at]
+        new_texts = [s.received_at for s in unshown if s.text not in (None, past and past.text)]
+        new_texts += set(self._arrivals.unread.get(name, ())) - shown_at
+        if new_texts:
+            unshown = list(self._before_release(unshown, min(new_texts)))
         summed_up = Statement(
             released.status,
-            *(getattr(released, field) for field in TIMES),
+            *(getattr(released, time) for time in TIMES),
             received_at=released.withheld_at or EARLIEST,
             is_described=released.is_described,
             can_lift=False,
         )
-        return rules.standing([*(self._history.get(name) or [summed_up]), *since])
+        before = past.statements if past and past.statements else [summed_up]
+        return rules.standing([*before, *unshown, *news.shown])
 
-
-def _advance(times: dict[str, datetime], name: str, time: datetime) -> None:
-    times[name] = max(time, times.get(name, EARLIEST))
+    def _before_release(self, news: list[Statement], corrected_at: datetime) -> Iterator[Statement]:
+        """After a correction nothing is lifted until a release has it, or the old text returns."""
+        for statement in news:
+            is_counted = statement.is_restore and statement.received_at <= self._built_at
+            if is_counted or statement.received_at < corrected_at:
+                yield statement
+            elif not statement.is_restore and (restriction := statement.uncounted()):
+                yield restriction
 
 
 def _released(view: View, run: Run | None) -> pa.Table:

@@ -180,7 +180,7 @@ def _add_events(routes: APIRouter, service: Service, follower: Follower, metrics
         unknown = service.edition.catalogue.unknown(rows)
         recording = service.record_articles(rows, features, edition)
         response = await answer("articles", rows, recording, withheld=doubts, unknown=unknown)
-        if any(Statement.of(row).uncounted() for row in rows):
+        if any(row.get("status") or Statement.of(row).uncounted() for row in rows):
             await follower.takedowns.pass_on()
         return response
 
