@@ -54,7 +54,7 @@ def _commits(warehouse: Warehouse) -> list[Commit]:
 
 def _forget_sources(warehouse: Warehouse, lost: Collection[str]) -> list[str]:
     """Remove from `sources` the files that the lost rows may have come from, and name them."""
-    names = {}
+    names: dict[str, str] = {}
     for commit in _commits(warehouse):
         hit = (table for table, added in commit.tables.items() if _has_any(added, lost))
         kinds = {kind for table in hit for kind in KINDS.get(table, ())}

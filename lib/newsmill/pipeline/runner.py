@@ -120,7 +120,8 @@ class Runner:
                 if not (job.optional and goes_on):
                     raise
                 logging.exception("%s failed", job.name)
-                self._watcher.finished(self._do_without(job, error))
+                found = self._warehouse.verifier.explain(error)
+                self._watcher.finished(self._do_without(job, found or error))
         return self
 
     def keep(self, tables: Mapping[str, str | None]) -> dict[str, DamagedFile]:

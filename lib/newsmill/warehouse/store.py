@@ -102,7 +102,8 @@ class Warehouse:
                     for finding in series.repair():
                         tell(f"{finding} It is restored from its spare copy.")
             except Exception as error:
-                self.verifier.explain(error)
+                if found := self.verifier.explain(error):
+                    raise found from error
                 raise
             finally:
                 self._commit, self._manifest = self.commits.get, self._read_manifest

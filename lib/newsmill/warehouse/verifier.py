@@ -61,16 +61,17 @@ class Verifier:
         with ThreadPoolExecutor(THREADS) as pool:
             return list(filter(None, pool.map(check, unknown)))
 
-    def explain(self, error: Exception) -> None:
-        """After a failure, raise DamagedFile if a file that was left to Spark is the cause."""
+    def explain(self, error: Exception) -> DamagedFile | None:
+        """After a failure, give the damage in a file that was left to Spark, if that is why."""
         text = f"{error} {error.__cause__}"
         suspects = [file for path, file in self._left_to_spark.items() if path in text]
-        for found in self.damage_in(suspects):
-            raise found from error
+        if found := self.damage_in(suspects):
+            return found[0]
         if "ChecksumException" in text:
             # The data is whole, so the fault is in Hadoop's file. The next attempt does without.
             for file in suspects:
                 self._root.remove(hadoop_checksum(file.path))
+        return None
 
     def save(self) -> None:
         """Keep a warehouse that was copied from being hashed by every later command."""
