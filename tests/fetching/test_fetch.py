@@ -227,7 +227,7 @@ def test_a_key_in_an_address_is_neither_reported_nor_stored(site, run):
     assert "apikey" not in str(result.articles)
 
 
-def test_a_deleted_entry_is_withheld_until_it_comes_back(site, run):
+def test_a_deleted_entry_is_withheld_and_states_no_status_when_it_comes_back(site, run):
     space = "http://purl.org/atompub/tombstones/1.0"
     deleted = rss(f'<at:deleted-entry xmlns:at="{space}" ref="a" when="2025-03-04T00:00:00Z"/>')
     states = []
