@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 from newsmill.decisions import rules
 from newsmill.decisions.frames import may_restrict
 from newsmill.decisions.rules import CANCELED, EDITOR, TEXT_FIELDS, TIMES, USABLE, Statement
+from newsmill.formats.finishing import OTHER_SCHEME
 from newsmill.pipeline.frames import map_batches
 from newsmill.pipeline.job import Context, job
 from newsmill.warehouse.schemas import ARTICLES, LABEL_FIELDS, RESTRICTIONS
@@ -34,6 +35,7 @@ def articles(article_versions: DataFrame, context: Context) -> tuple[DataFrame, 
             "published_at": F.coalesce("stated.published_at", "published_at"),
             "embargoed_until": F.col("stated.embargoed_until"),
             "expires_at": F.col("stated.expires_at"),
+            **{name: _web_address(name) for name in ("url", "image_url")},
         }
     )
     is_kept = F.col("status") != CANCELED
@@ -42,6 +44,12 @@ def articles(article_versions: DataFrame, context: Context) -> tuple[DataFrame, 
         **{name: F.when(is_kept, F.col(name)) for name in TEXT_FIELDS},
     }
     return rows.withColumns(blanked), restrictions
+
+
+def _web_address(name: str) -> Column:
+    """Versions that are already stored may have a link with any scheme."""
+    address = F.regexp_replace(name, r"[\x00-\x20]", "")
+    return F.when(~address.rlike(f"(?i)^{OTHER_SCHEME.pattern}"), F.col(name))
 
 
 def _has_text() -> Column:

@@ -28,7 +28,7 @@ def find(view: PublicView, given: list[str]) -> dict[str, list[str]]:
         for name, url in _resembling(view, sought):
             ids.add(name)
             for word in sought:
-                if item_id(name) == word or _is_same_page(word, url or name):
+                if _is_same_item(word, name) or _is_same_page(word, url or name):
                     addresses[word].add(name)
         found |= {word: [word] if word in ids else sorted(addresses[word]) for word in sought}
     return {word: found[word] for word in given}
@@ -38,7 +38,7 @@ def _resembling(view: PublicView, sought: list[str]) -> Iterator[tuple[str, str 
     """Give the id and the address of every version that may be meant, published or not."""
     for rows in _every_version(view):
         is_article = pc.not_equal(rows["source"], EDITOR).fill_null(True)
-        is_close = pc.is_in(rows["article_id"], pa.array(sought, TEXT))
+        is_close = pc.is_in(pc.utf8_trim_whitespace(rows["article_id"]), pa.array(sought, TEXT))
         for part in filter(None, map(_telling_part, sought)):
             for name in ("article_id", "url"):
                 is_close = pc.or_kleene(is_close, pc.match_substring(rows[name], part))
@@ -62,6 +62,10 @@ def _telling_part(word: str) -> str:
     """Give the longest run of letters and digits of a path, which any spelling of it has."""
     runs = re.findall("[A-Za-z0-9]+", _page(word)[1])
     return max(runs, key=len, default="/" if "/" in word else "")
+
+
+def _is_same_item(typed: str, stored: str) -> bool:
+    return (item_id(typed) or typed) == (item_id(stored) or stored.strip())
 
 
 def _is_same_page(typed: str, stored: str) -> bool:

@@ -133,7 +133,7 @@ class Standings:
     def _settle(self) -> None:
         with self._lock:
             ids = set(self._unsettled)
-            items = {item_id(name) or name for name in ids} & self._copies.keys()
+            items = {_todays_id(name) for name in ids} & self._copies.keys()
             ids.update(items, *(self._copies[item] for item in items))
             self._read_released(ids)
             self._read_pasts([n for n in ids if self._is_restricted(n) and self._may_lift(n)])
@@ -220,11 +220,15 @@ def _overlaid(rows: pa.Table, newer: pa.Table) -> pa.Table:
 
 
 def _copies(ids: Column) -> dict[str, list[str]]:
-    """Find the articles that are stored under an address of AP's, by the item id in it."""
+    """Find the articles that are stored under an address of AP's, or with spaces around the id."""
     copies = defaultdict(list)
-    for name in ids.filter(pc.match_substring_regex(ids, ITEM_IN_URI)).to_pylist():
-        copies[str(item_id(name))].append(name)
+    for name in ids.filter(pc.match_substring_regex(ids, rf"{ITEM_IN_URI}|^\s|\s$")).to_pylist():
+        copies[_todays_id(name)].append(name)
     return dict(copies)
+
+
+def _todays_id(name: str) -> str:
+    return item_id(name) or name.strip()
 
 
 def _shared_takedown(

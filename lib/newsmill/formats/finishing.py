@@ -27,7 +27,7 @@ _EMBARGO_IN_WORDS = (
 )
 # Browsers skip these, so "java\tscript:" is a scheme to them.
 _SKIPPED = re.compile(r"^[\x00-\x20]+|[\t\n\r]")
-_OTHER_SCHEME = re.compile(r"(?!https?:|[\w-]+\.[\w.-]+:\d+(?:[/?#]|$))[a-z][a-z\d+.-]*:", re.I)
+OTHER_SCHEME = re.compile(r"(?!https?:|[\w-]+\.[\w.-]+:\d+(?:[/?#]|$))[a-z][a-z\d+.-]*:", re.I)
 
 
 def finish(articles: pa.Table | list[Record], source: str) -> Iterator[Output]:
@@ -72,7 +72,7 @@ def too_many(field: str) -> str:
 def _safe_address(address: str | None) -> str | None:
     """Keep an http or https address, or one without a scheme, such as a bare path."""
     address = _SKIPPED.sub("", (address or "").strip())
-    return None if not address or _OTHER_SCHEME.match(address) else address
+    return None if not address or OTHER_SCHEME.match(address) else address
 
 
 def _composed(article: Record) -> Record:
