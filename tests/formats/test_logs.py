@@ -156,3 +156,18 @@ def test_a_dumps_null_and_a_rounded_id_are_no_readers(read):
     assert [click["user_id"] for click in found.clicks] == ["NULL", "a+b"]
     assert found.reasons["line 2"] == "user_id is empty"
     assert "rounded" in found.reasons["line 3"]
+
+
+@pytest.mark.parametrize("form", ["csv", "lines", "list", "parquet"])
+def test_ids_are_trimmed_alike_in_every_format(read, tmp_path, form):
+    rows = [{"user": user, "item": "\ta 1\xa0", "ts": 1741000000} for user in (" ann ", " ")]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "log.parquet")
+    content = {
+        "csv": "user,item,ts\n" + "".join('"{user}","{item}",{ts}\n'.format(**r) for r in rows),
+        "lines": "\n".join(map(json.dumps, rows)),
+        "list": json.dumps(rows),
+        "parquet": tmp_path / "log.parquet",
+    }
+    found = read(content[form], "clicks")
+    assert [(click["user_id"], click["article_id"]) for click in found.clicks] == [("ann", "a 1")]
+    assert list(found.reasons.values()) == ["user_id is empty"]

@@ -33,12 +33,12 @@ def test_an_argument_without_files_is_refused(tmp_path, argument, cause):
         sources.find(argument.format(tmp_path))
 
 
-def test_files_that_are_hashed_at_once_each_get_their_own_digest(tmp_path, monkeypatch):
-    for number in range(50):
-        (tmp_path / str(number)).write_text(str(number))
-    found = sources.find(str(tmp_path))
-    monkeypatch.setattr(sources.storage, "is_remote", lambda address: True)
-    assert sources.digests(found) == {source: sources.digest(source) for source in found}
+def test_files_that_are_still_being_written_are_passed_over(tmp_path):
+    for name in ("a.csv", "b.csv.tmp", "c.TMP", "d.csv._COPYING_", "e.tmp.csv"):
+        (tmp_path / name).touch()
+    for argument in (tmp_path, tmp_path / "*"):
+        found = [source.path for source in sources.find(str(argument))]
+        assert found == [str(tmp_path / "a.csv"), str(tmp_path / "e.tmp.csv")]
 
 
 def test_the_digest_depends_on_content_alone(tmp_path):

@@ -80,3 +80,11 @@ def test_takedowns_are_stored_once_beside_bad_input(store, warehouse, spark, tmp
 
     store(plain)
     assert stored(warehouse, "article_id")[3:] == [("b",), ("d",), ("e",)]
+
+
+def test_a_takedown_from_a_cut_row_goes_once_the_file_is_whole(store, warehouse, spark, tmp_path):
+    (path := tmp_path / "cms.csv").write_text("id,title,status\na,A,publis")
+    assert ingest.store_takedowns(warehouse, [str(path)], InputSettings(), lambda: spark) == 1
+    path.write_text("id,title,status\na,A,published\n")
+    store(path)
+    assert stored(warehouse, "status") == [("usable",)]

@@ -1,4 +1,5 @@
 import re
+from contextlib import nullcontext
 
 import pytest
 
@@ -66,3 +67,24 @@ def test_pictures_do_not_count_towards_the_share_but_are_not_enough():
     assert "gave nothing to store. a, line 2: not a text" in check(
         {"a": (0, 9)}, "not a text: a picture"
     )
+
+
+@pytest.mark.parametrize(
+    ("reason", "is_refused"),
+    [("time is empty", True), ("the file is empty: it has no rows", False)],
+)
+def test_new_files_that_are_all_refused_stop_the_run_beside_stored_ones(reason, is_refused):
+    tally = Tally()
+    tally.count("new", REJECTS, [{"source": "new", "position": None, "reason": reason}])
+    argument = Argument("clicks", "in", {Source("new", 1, 1): ""}, stored_before=9)
+    with pytest.raises(InputError, match=reason) if is_refused else nullcontext():
+        tally.check(argument, 0.3)
+
+
+def test_an_article_that_a_doubt_withholds_has_its_own_note_and_stops_nothing():
+    doubt = {"source": "a.csv", "position": "article 1", "reason": "withheld: odd status"}
+    assert check({"a": (9, 9)}, doubt["reason"]) is None
+    tally = Tally()
+    tally.count("a.csv", REJECTS, [doubt] * 3)
+    [note] = tally.notes()
+    assert note.startswith("3 stored but withheld, such as a.csv, article 1: odd status.")

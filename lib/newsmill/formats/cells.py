@@ -68,7 +68,9 @@ def words(values: pa.Array, field: str) -> pa.Array:
 
 
 def ids(values: pa.Array, field: str, sieve: Sieve) -> pa.Array:
-    """Give ids as they were typed."""
+    """Give ids as they were typed, less the white space around them."""
+    if pa.types.is_integer(values.type):
+        return values.cast(TEXT)
     if not pa.types.is_floating(values.type):
         text = texts(values, field)
         # Searching the bytes is much quicker than matching every id.
@@ -81,7 +83,7 @@ def ids(values: pa.Array, field: str, sieve: Sieve) -> pa.Array:
                 faulty = pc.match_substring_regex(text, pattern).fill_null(False)
                 sieve.drop(faulty, f"{field} {fault}")
                 text = pc.if_else(faulty, NO_TEXT, text)
-        return text
+        return texts(pc.utf8_trim_whitespace(text), field)
     # pandas turns a column of integers into floats as soon as one is missing.
     numbers = values.to_numpy(zero_copy_only=False)
     exact = (np.abs(numbers) <= 2 ** (np.finfo(numbers.dtype).nmant + 1)) & (

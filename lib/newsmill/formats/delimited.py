@@ -8,21 +8,26 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from newsmill.formats import files, tables
+from newsmill.formats import files, limits, tables
 from newsmill.formats.files import File
+from newsmill.formats.known import known_names
 from newsmill.formats.names import ARTICLE_NAMES, LOG_NAMES, match, plain
 from newsmill.formats.records import Output, Rows, Unreadable
 from newsmill.warehouse.schemas import TEXT
 
 DELIMITERS = "\t,;|"
 MAX_TITLE_LINES = 50
+CUT = "the file ends within this row: give it again once it is complete"
 _MAX_QUOTED_BYTES = 16 << 20
+# The empty cells that a block's short rows may be filled with: so many, and more for each byte.
+_FREE_CELLS, _CELLS_PER_BYTE = 1 << 22, 4
 _IDS = {*ARTICLE_NAMES["article_id"], *ARTICLE_NAMES["url"], *LOG_NAMES["user_id"]}
 _DATE = re.compile(r"\d+[-./]\d\d?[-./]\d+")
 
@@ -61,11 +66,20 @@ class Layout:
         return re.compile(rf'(?: *"((?:[^"]++|"")*+)" *|([^{self._mark}]*)){self._mark}')
 
     def cells(self, row: str) -> list[str]:
-        """Split a row. Quotes that don't enclose a whole cell are part of its text."""
+        """Split a row. Quotes that don't enclose a whole cell are part of its text.
+
+        A row that is over the limit of columns gives just one cell too many.
+        """
         if not self.is_quoted or '"' not in row:
-            return row.split(self.delimiter)
-        found = self._cell.findall(row + self.delimiter)
-        return [quoted.replace('""', '"') or bare for quoted, bare in found]
+            return row.split(self.delimiter, limits.MAX_COLUMNS)
+        found = islice(self._cell.finditer(row + self.delimiter), limits.MAX_COLUMNS + 1)
+        return [cell[1].replace('""', '"') if cell[1] else cell[2] or "" for cell in found]
+
+    def is_even(self, block: bytes) -> bool:
+        """Tell whether every line has the header's delimiters. Arrow crashes on far too many."""
+        line = self.delimiter.encode() * (len(self.names) - 1) + b"\n"
+        marks = block.translate(None, bytes(set(range(256)) - set(line)))
+        return marks.count(line) * len(line) == len(marks)
 
 
 def first_lines(file: File) -> list[str]:
@@ -79,7 +93,7 @@ def read(file: File) -> Iterator[Output]:
 
 def _layout(file: File) -> Layout:
     """The header is the first of the lines that look most like one."""
-    known, lines = tables.known_names(file), first_lines(file)
+    known, lines = known_names(file.settings), first_lines(file)
     chosen = file.settings.article_columns
     own_ids = (chosen.get("article_id"), file.settings.log_columns.get("user_id"))
     ids = _IDS | {plain(name) for name in own_ids if name}
@@ -101,6 +115,13 @@ def _layout(file: File) -> Layout:
         raise Unreadable(
             "not a known format, nor a table with a header of known column names: add a header,"
             f" or name your columns in inputs.{setting}"
+        )
+    if len(best.names) > limits.MAX_COLUMNS or (
+        not file.is_small and best.skipped_lines > file.start.count(b"\n")
+    ):
+        raise Unreadable(
+            f"the header is over the limit of {limits.MAX_COLUMNS:,} columns or"
+            f" {files.HEAD_BYTES >> 10} KB: export only the columns that are needed"
         )
     rows = [best.cells(line) for line in lines[best.skipped_lines : -1] if line]
     if rows and all(row[len(best.names) :] == [""] for row in rows):
@@ -127,6 +148,8 @@ def _headers(table: pa.Table, names: list[str]) -> dict[int, list[int]]:
     spellings = pa.array([spell(name) for name in names for spell in (str, str.lower, str.upper)])
     rows = np.flatnonzero(pc.is_in(table.column(0), spellings))
     for column in table.columns[1:]:
+        if not len(rows):
+            return {}
         rows = rows[np.asarray(pc.is_in(column.take(rows), spellings), bool)]
     own, headers = list(map(plain, names)), {}
     for row in rows.tolist():
@@ -139,26 +162,26 @@ def _headers(table: pa.Table, names: list[str]) -> dict[int, list[int]]:
 
 def _parsed(file: File, layout: Layout) -> Iterator[Rows]:
     number, skip, rest = layout.skipped_lines + 1, layout.skipped_lines, b""
-    for block in file.blocks():
+    for block in file.blocks(last=b""):
         if skip:
             *skipped, block = block.split(b"\n", skip)
             skip -= len(skipped)
-        text = rest + block
-        rows, used = _parse(text, layout, number, may_continue=True)
-        number, rest = number + text.count(b"\n", 0, used), text[used:]
-        yield rows
+        rest += b"" if skip else block
+        if rest.endswith(b"\n"):
+            rows, used = _parse(rest, layout, number, may_continue=True)
+            number, rest = number + rest.count(b"\n", 0, used), rest[used:]
+            yield rows
     if rest:
         yield _parse(rest, layout, number, may_continue=False)[0]
 
 
 def _parse(block: bytes, layout: Layout, number: int, may_continue: bool) -> tuple[Rows, int]:
     """Give the rows, and the bytes they took: a row whose quote is still open is left over."""
-    if not (layout.is_quoted and b'"' in block):
-        try:
-            table = _arrow(block, layout)
-            return _rows(table, number + np.arange(table.num_rows), layout, {}), len(block)
-        except pa.ArrowInvalid:
-            pass
+    if lacks_newline := not block.endswith(b"\n"):
+        block += b"\n"
+    if not (layout.is_quoted and b'"' in block) and layout.is_even(block):
+        table = _arrow(block, layout)
+        return _rows(table, number + np.arange(table.num_rows), layout, {}), len(block)
     offsets = files.line_offsets(block)
     lines = files.as_lines(block, offsets)
     regular = np.array(pc.match_substring_regex(lines, layout.regular_line))
@@ -166,7 +189,8 @@ def _parse(block: bytes, layout: Layout, number: int, may_continue: bool) -> tup
     mended: dict[int, list[str]] = {}
     faults: dict[int, str] = {}
     width, used, following = len(layout.names), len(block), 0
-    for index in np.flatnonzero(~regular & wanted).tolist():
+    padding = _FREE_CELLS + _CELLS_PER_BYTE * len(block)
+    for index in np.flatnonzero(~regular).tolist():
         if index < following:
             continue
         start, end = offsets[index : index + 2].tolist()
@@ -174,14 +198,28 @@ def _parse(block: bytes, layout: Layout, number: int, may_continue: bool) -> tup
         if row and row["open"] and may_continue and len(block) - start < _MAX_QUOTED_BYTES:
             used, wanted[index:] = start, False
             break
+        if row and row["open"] and not may_continue and _is_cut(row[0], layout, lacks_newline):
+            faults[number + index], wanted[index:] = CUT, False
+            break
         if row and not row["open"] and _is_one_row(row[0].decode(), layout):
             end = row.end()
         following = index + block.count(b"\n", start, end)
         wanted[index:following] = False
         cells = layout.cells(block[start : end - 1].decode())
-        if any(cell.strip() for cell in cells[width:]):
+        if len(cells) > limits.MAX_COLUMNS:
+            faults[number + index] = f"the row is over the limit of {limits.MAX_COLUMNS:,} cells"
+        elif any(cell.strip() for cell in cells[width:]):
             faults[number + index] = (
                 f"the row has {len(cells)} cells, not {width}: quote those that hold the delimiter"
+            )
+        elif not any(map(str.strip, cells)):
+            continue
+        elif lacks_newline and end == len(block) and _is_short(cells, layout):
+            faults[number + index] = CUT
+        elif (padding := padding - (width - len(cells))) < 0:
+            raise Unreadable(
+                f"up to line {number + index}, the rows have far fewer cells than the header's"
+                f" {width:,}: export only the columns that are needed"
             )
         else:
             mended[index] = (cells + [""] * width)[:width]
@@ -192,6 +230,25 @@ def _parse(block: bytes, layout: Layout, number: int, may_continue: bool) -> tup
         kept = np.concatenate([kept, list(mended)])
         table, kept = pa.concat_tables([table, others]).take(kept.argsort()), np.sort(kept)
     return _rows(table, number + kept, layout, faults), used
+
+
+def _is_short(cells: list[str], layout: Layout) -> bool:
+    return layout.header is not None and any(layout.names[len(cells) :])
+
+
+def _is_cut(text: bytes, layout: Layout, lacks_newline: bool) -> bool:
+    """Tell a cell that the file's end cuts from a stray quote, around which lines are rows."""
+    lines = list(filter(str.strip, text.decode().split("\n")))
+    if len(lines) == 1 and lacks_newline:
+        return True
+    spaced = f"{layout.delimiter} "
+    tells_prose = layout.delimiter != "\t" and spaced not in (layout.header or "")
+    rows = sum(
+        line.count(layout.delimiter) == len(layout.names) - 1
+        and not (tells_prose and spaced in line)
+        for line in lines
+    )
+    return 2 * rows < len(lines) + lacks_newline
 
 
 def _is_one_row(text: str, layout: Layout) -> bool:

@@ -30,13 +30,13 @@ def convert(file: File, table: pa.Table, clock: Clock, sieve: Sieve) -> Iterator
     if file.kind == "articles":
         raise wrong_flag("EB-NeRD's impressions or histories", "impressions")
     table = table.rename_columns(list(map(plain, table.column_names)))
-    users = logs.required_ids(_column(table, "user_id"), "user_id", sieve)
+    users = logs.repeated_ids(_column(table, "user_id"), "user_id", sieve)
     read = _histories if plain(_READ) in table.column_names else _behaviours
     return read(table, users, clock, sieve)
 
 
 def _behaviours(table: pa.Table, users: pa.Array, clock: Clock, sieve: Sieve) -> Iterator[Output]:
-    ids = logs.required_ids(_column(table, "impression_id"), "impression_id", sieve)
+    ids = logs.repeated_ids(_column(table, "impression_id"), "impression_id", sieve)
     times = clock.read(_column(table, "impression_time"), "impression_time", sieve)
     sieve.drop(times.is_null(), "impression_time is empty")
     shown, rows = _articles(table, _SHOWN, sieve)

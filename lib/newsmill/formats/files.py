@@ -21,7 +21,8 @@ import pyarrow as pa
 from newsmill.formats import limits
 from newsmill.formats.records import Unreadable
 from newsmill.formats.settings import InputSettings
-from newsmill.formats.sources import Kind, Piece, opened
+from newsmill.formats.sources import Kind, Piece
+from newsmill.formats.streams import opened
 
 HEAD_BYTES = 64 << 10
 BLOCK_BYTES = 4 << 20
@@ -65,7 +66,7 @@ class File:
     ) -> None:
         limits.check_size(piece.size)
         self.piece, self.kind, self.settings = piece, kind, settings
-        self.source = within.source if within else printable(piece.path)
+        self.source = within.source if within else source_of(piece)
         self.depth: int = within.archive.depth + 1 if within else 0
         """How many archives it lies in."""
         self.allowance: limits.Allowance = (
@@ -101,7 +102,9 @@ class File:
                 raise
 
     def _stored(self) -> BinaryIO:
-        return opened(self.piece.path) if self._content is None else io.BytesIO(self._content)
+        if self._content is None:
+            return opened(self.piece.path, self.piece.size)
+        return io.BytesIO(self._content)
 
     def chunks(self, start: int = 0) -> Iterator[bytes]:
         """Give the content, decompressed, up to any damage. Only a plain file takes a `start`."""
@@ -162,8 +165,11 @@ class File:
         head = self.head
         return _tidy(head.decode(self.encoding, "replace").encode() if self.encoding else head)
 
-    def blocks(self, end: bytes = b"\n") -> Iterator[bytes]:
-        """Give the text as UTF-8 with Unix line ends, in blocks that are cut after `end`."""
+    def blocks(self, end: bytes = b"\n", last: bytes = b"\n") -> Iterator[bytes]:
+        """Give the text as UTF-8 with Unix line ends, in blocks that are cut after `end`.
+
+        `last` is added to a last line that has no newline.
+        """
         chunks = self.chunks()
         if self.encoding:
             chunks = map(str.encode, codecs.iterdecode(chunks, self.encoding, "replace"))
@@ -181,7 +187,11 @@ class File:
                 yield _tidy(bytes(pending[:cut]))
             raise
         if block := _tidy(bytes(pending)).rstrip(b"\x1a"):
-            yield block if block.endswith(b"\n") else block + b"\n"
+            yield block if block.endswith(b"\n") else block + last
+
+
+def source_of(piece: Piece) -> str:
+    return printable(piece.earlier_path or piece.path)
 
 
 def printable(path: str) -> str:

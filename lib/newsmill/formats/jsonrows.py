@@ -12,6 +12,7 @@ import pyarrow.json
 
 from newsmill.formats import cells, files, limits, parquet, tables
 from newsmill.formats.files import File
+from newsmill.formats.known import known_names
 from newsmill.formats.names import ARTICLE_NAMES, LOG_NAMES, plain
 from newsmill.formats.records import Output, Record, Rows, Unreadable
 from newsmill.warehouse.schemas import TEXT
@@ -28,6 +29,8 @@ _ROW_NAMES = {*LOG_NAMES["user_id"], *ARTICLE_NAMES["article_id"], *ARTICLE_NAME
 _WRAPPERS = "articles|items|stories|posts|entries|events|clicks|data|results|records|rows"
 _WRAPPED = re.compile(rf'"({_WRAPPERS})"\s*:\s*\[\s*\{{'.encode())
 _BATCH = 4096
+# What Arrow is given at most. Python keeps only the known keys, so it takes any number.
+_MAX_KEYS, _MAX_PART_KEYS, _MAX_CELLS = 300, 20_000, 1 << 25
 _DEEP = object()
 
 
@@ -37,7 +40,7 @@ def recognises(file: File) -> bool:
 
 
 def read(file: File) -> Iterator[Output]:
-    start, known = file.start.lstrip(), tables.known_names(file)
+    start, known = file.start.lstrip(), known_names(file.settings)
     spans_lines = start.startswith(b"{") and b"\n" in start and not _LINES.search(start)
     is_wrapped = start.startswith(b"{") and b"\n" not in start.rstrip() and _WRAPPED.search(start)
     batches = _document if start.startswith(b"[") or spans_lines or is_wrapped else _lines
@@ -61,37 +64,74 @@ def _by_arrow(lines: pa.Array, numbers: np.ndarray, known: set[str]) -> Iterator
     is_object = np.asarray(
         pc.and_(pc.starts_with(lines, "{"), pc.ends_with(pc.ascii_rtrim_whitespace(lines), "}"))
     )
-    # Arrow's parser has no limit of its own on nesting.
-    brackets = pc.add(pc.count_substring(lines, "{"), pc.count_substring(lines, "["))
-    is_object = is_object & (np.asarray(brackets) <= limits.MAX_JSON_DEPTH)
-    if not is_object.all():
-        objects, others = np.flatnonzero(is_object), np.flatnonzero(~is_object)
-        yield from _by_arrow(lines.take(objects), numbers[objects], known)
+    braces, brackets, nulls, keys = (
+        np.asarray(pc.count_substring(lines, mark), np.int64) for mark in ("{", "[", "null", ":")
+    )
+    # Arrow's parser has no limit of its own on nesting. It also gives every object a cell for
+    # each key that any of them has.
+    objects = braces + nulls
+    is_safe = is_object & (braces + brackets <= limits.MAX_JSON_DEPTH) & (keys <= _MAX_KEYS)
+    is_safe &= objects * keys <= _MAX_CELLS
+    if not is_safe.all():
+        safe, others = np.flatnonzero(is_safe), np.flatnonzero(~is_safe)
+        yield from _by_arrow(lines.take(safe), numbers[safe], known)
         yield _by_python(lines.take(others), numbers[others], known)
         return
-    if len(lines) and (table := _parse(lines, known)) is not None:
+    if not len(lines):
+        return
+    whole = _read(lines, may_add_keys=False) if objects.sum() * keys[0] <= _MAX_CELLS else None
+    if (table := _known_columns(whole, known)) is not None:
         yield Rows(table, numbers, "line")
         return
-    for start in range(0, len(lines), _BATCH):
-        part = np.arange(start, min(start + _BATCH, len(lines)))
+    has_many_keys = False
+    for part in _parts(objects, keys):
         some, places = lines.take(part), numbers[part]
-        table = _parse(some, known)
+        read = None if has_many_keys else _read(some, may_add_keys=True)
+        has_many_keys |= read is not None and _leaves(pa.struct(read.schema)) > _MAX_KEYS
+        table = None if has_many_keys else _known_columns(read, known)
         yield _by_python(some, places, known) if table is None else Rows(table, places, "line")
 
 
-def _parse(lines: pa.Array, known: set[str]) -> pa.Table | None:
+def _parts(objects: np.ndarray, keys: np.ndarray) -> Iterator[np.ndarray]:
+    """Cut the lines into stretches that fit in memory even if each of their keys is a new one."""
+    start = 0
+    while start < len(keys):
+        most = slice(start, start + _BATCH)
+        columns = keys[most].cumsum()
+        fits = (columns <= _MAX_PART_KEYS) & (columns * objects[most].cumsum() <= _MAX_CELLS)
+        count = int(fits.sum())
+        yield np.arange(start, start + count)
+        start += count
+
+
+def _leaves(kind: pa.DataType) -> int:
+    return sum(_leaves(kind.field(n).type) for n in range(kind.num_fields)) or 1
+
+
+def _read(lines: pa.Array, may_add_keys: bool) -> pa.Table | None:
+    """Parse lines by the types of the first, or give None if Arrow can't."""
     block = files.as_block(lines)
     try:
         # Left to itself, Arrow would take text for times, and forget whether they had a zone.
         first = pa.array([json.loads(lines[0].as_py())]).type
-        schema = pa.schema([field for field in first if field.type not in (pa.null(), pa.int64())])
+        may_widen = (pa.null(), pa.int64()) if may_add_keys else ()
         table = pyarrow.json.read_json(
             pa.BufferReader(block),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
-            pyarrow.json.ParseOptions(explicit_schema=schema),
+            pyarrow.json.ParseOptions(
+                explicit_schema=pa.schema([f for f in first if f.type not in may_widen]),
+                unexpected_field_behavior="infer" if may_add_keys else "error",
+            ),
         )
         table.validate(full=True)
     except (ValueError, OverflowError, RecursionError, pa.ArrowException):
+        return None
+    return table if table.num_rows == len(lines) else None
+
+
+def _known_columns(table: pa.Table | None, known: set[str]) -> pa.Table | None:
+    """Give the columns under their plain names, or None if Arrow has changed a value."""
+    if table is None:
         return None
     table = parquet.flatten(table, known)
     table = table.select([i for i, name in enumerate(table.column_names) if plain(name) in known])
@@ -105,7 +145,7 @@ def _parse(lines: pa.Array, known: set[str]) -> pa.Table | None:
             or table.column_names.count(name) > 1
         ):
             return None
-    return table if table.num_rows == len(lines) else None
+    return table
 
 
 def _by_python(lines: pa.Array, numbers: np.ndarray, known: set[str]) -> Rows:

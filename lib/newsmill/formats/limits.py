@@ -12,6 +12,9 @@ MAX_EXPANSION = 500
 FREE_BYTES = 128 << 20
 MAX_ARCHIVE_DEPTH = 3
 MAX_JSON_DEPTH = 100
+# As many as a spreadsheet has.
+MAX_COLUMNS = 16_384
+MAX_REPEATED_ID = 256
 MAX_TEXT_CHARACTERS = 1_000_000
 MAX_ARTICLE_CHARACTERS = 20_000_000
 
@@ -45,6 +48,14 @@ def check_expansion(packed: int, unpacked: int) -> None:
     if not may_expand(packed, unpacked):
         raise _too_expanded()
     check_size(unpacked)
+
+
+def check_decoding(stored: int, decoded: int) -> None:
+    if not may_expand(stored, decoded):
+        raise Unreadable(
+            f"its columns expand beyond the limit of {MAX_EXPANSION} times its size:"
+            " if you trust it, export it as CSV or JSON Lines"
+        )
 
 
 def is_too_deep(json: str) -> bool:

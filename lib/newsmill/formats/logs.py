@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from newsmill.formats import cells
+from newsmill.formats import cells, limits
 from newsmill.formats.files import File
 from newsmill.formats.records import Output, Sieve, wrong_flag
 from newsmill.formats.times import Clock
@@ -48,6 +48,14 @@ def required_ids(values: pa.Array, field: str, sieve: Sieve) -> pa.Array:
     ids = cells.ids(values, field, sieve)
     sieve.drop(ids.is_null(), f"{field} is empty")
     return ids
+
+
+def repeated_ids(values: pa.Array, field: str, sieve: Sieve) -> pa.Array:
+    """Read ids that each entry of their row's list will repeat, which multiplies their length."""
+    ids = required_ids(values, field, sieve)
+    is_long = pc.greater(pc.utf8_length(ids), limits.MAX_REPEATED_ID).fill_null(False)
+    sieve.drop(is_long, f"{field} is over the limit of {limits.MAX_REPEATED_ID} characters")
+    return pc.if_else(is_long, cells.NO_TEXT, ids)
 
 
 def with_clicks(impressions: pa.Table) -> Iterator[Output]:

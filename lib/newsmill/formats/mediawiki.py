@@ -16,8 +16,9 @@ from xml.etree.ElementTree import Element, ParseError, XMLPullParser, fromstring
 from mwparserfromhell.parser import ParserError
 
 from newsmill.errors import InputError
-from newsmill.formats import bzip2, sources
+from newsmill.formats import bzip2
 from newsmill.formats.sources import Source
+from newsmill.formats.streams import opened
 from newsmill.formats.wikitext import CANONICAL_NAMESPACES, Wiki, prose
 from newsmill.text import languages
 
@@ -57,7 +58,7 @@ class Piece:
 def inspect(source: Source) -> Dump:
     """Read a dump's header, and see that it has an end where that is quick to reach."""
     with _faults(source):
-        with sources.opened(source.path) as file:
+        with opened(source.path, source.size) as file:
             magic = file.read(3)
         packings: dict[bytes, Packing] = {b"BZh": "bzip2", b"\x1f\x8b\x08": "gzip"}
         packing = packings.get(magic, "plain")
@@ -97,8 +98,6 @@ def _faults(source: Source) -> Iterator[None]:
     try:
         yield
     except (OSError, EOFError, ValueError, zlib.error, ParseError) as error:
-        if isinstance(error, OSError) and error.strerror:
-            raise InputError(f"{source.path}: {error.strerror}. Check the path.") from None
         # The parser's lines count from the start of a piece, so they would mislead.
         cause = re.sub(r": line \d+, column \d+", "", str(error))
         raise InputError(
@@ -136,7 +135,7 @@ def _wiki(source: Source, header: Element) -> Wiki:
 
 def _chunks(source: Source, packing: Packing, start: int) -> Iterator[tuple[int, bytes]]:
     """Give the XML from a place in the file onwards, each chunk with its own place."""
-    with sources.opened(source.path) as file:
+    with opened(source.path, source.size) as file:
         if packing == "bzip2":
             yield from bzip2.blocks(file, start)
             return

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from newsmill.formats import cells, delimited, logs, tables
 from newsmill.formats.delimited import Layout
 from newsmill.formats.files import File
+from newsmill.formats.known import known_names
 from newsmill.formats.names import plain
 from newsmill.formats.records import Output, Sieve, wrong_flag
 from newsmill.formats.times import Clock
@@ -40,7 +41,7 @@ def read(file: File) -> Iterator[Output]:
 
 def _layout(file: File) -> Layout | None:
     """Find the first row of either file. Under a header, articles are an ordinary table."""
-    known, lines = tables.known_names(file), delimited.first_lines(file)
+    known, lines = known_names(file.settings), delimited.first_lines(file)
     skipped, header = 0, None
     for number, line in enumerate(lines):
         for delimiter in filter(line.__contains__, delimited.DELIMITERS):
@@ -81,8 +82,8 @@ def _behaviours(file: File, layout: Layout) -> Iterator[Output]:
     for rows in delimited.batches(file, layout):
         sieve = Sieve(rows)
         ids, users, times, history, shown = (cells.column(rows.table, n) for n in _BEHAVIOURS)
-        ids = logs.required_ids(ids, "impression_id", sieve)
-        users = logs.required_ids(users, "user_id", sieve)
+        ids = logs.repeated_ids(ids, "impression_id", sieve)
+        users = logs.repeated_ids(users, "user_id", sieve)
         times = clock.read(times, "time", sieve)
         sieve.drop(times.is_null(), "time is empty")
         sieve.drop(pc.equal(shown, ""), "the impression shows no articles")

@@ -1,16 +1,21 @@
 """Parquet, a row group at a time, and only the columns that are needed."""
 
 from collections.abc import Iterator
+from functools import partial
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from newsmill.formats import ebnerd, tables
+from newsmill.formats import ebnerd, parquet_sizes, tables
 from newsmill.formats.files import File
+from newsmill.formats.known import known_names
 from newsmill.formats.names import plain
 from newsmill.formats.records import Output, Rows, Unreadable
 from newsmill.warehouse.schemas import TIME
+
+BATCH_BYTES = 64 << 20
 
 
 def recognises(file: File) -> bool:
@@ -23,27 +28,29 @@ def read(file: File) -> Iterator[Output]:
             parquet = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", buffer_size=1 << 20)
         except (OSError, ValueError, pa.ArrowException):
             raise Unreadable("the Parquet file is cut short or damaged: copy it again") from None
-        yield from tables.read(file, lambda only: _batches(file, parquet, only))
+        yield from tables.read(file, partial(_batches, file, stream, parquet))
 
 
-def _batches(file: File, parquet: pq.ParquetFile, only: list[str] | None) -> Iterator[Rows]:
-    known, total = tables.known_names(file), parquet.num_row_groups
+def _batches(
+    file: File, stream: BinaryIO, parquet: pq.ParquetFile, only: list[str] | None
+) -> Iterator[Rows]:
+    known, total = known_names(file.settings), parquet.num_row_groups
     leaves = list(parquet.schema)
-    names = [
-        name
-        for name in parquet.schema_arrow.names
-        if plain(name) in known
-        or any(leaf.path.startswith(f"{name}.") and plain(leaf.path) in known for leaf in leaves)
-    ]
+    # A nested column is read whole if any of its leaves has a known name.
+    paths = (leaf.path for leaf in leaves if plain(leaf.path) in known)
+    holders = {path[:end] for path in paths for end, mark in enumerate(path) if mark == "."}
+    names = [name for name in parquet.schema_arrow.names if plain(name) in known or name in holders]
     if only is not None:
         names = [n for n in names if any(f"{c}.".startswith(f"{n}.") for c in only)]
     # Spark and Hive write instants in this type, which has no place for a zone.
     instants = {leaf.path for leaf in leaves if leaf.physical_type == "INT96"}
     index, count = (file.piece.index, file.piece.count) if only is None else (0, 1)
     starts = np.cumsum([1, *(parquet.metadata.row_group(g).num_rows for g in range(total))])
-    size = 4096 if file.kind == "articles" or ebnerd.recognises(names) else 1 << 18
-    for group in range(total * index // count, total * (index + 1) // count):
-        number = int(starts[group])
+    most = 4096 if file.kind == "articles" or ebnerd.recognises(names) else 1 << 18
+    groups = range(total * index // count, total * (index + 1) // count)
+    for group, decoded in parquet_sizes.checked(file, stream, parquet, groups, names).items():
+        number, rows = int(starts[group]), int(starts[group + 1] - starts[group])
+        size = max(1, min(most, rows * BATCH_BYTES // max(decoded, 1)))
         try:
             for batch in parquet.iter_batches(size, [group], names, use_threads=False):
                 batch.validate(full=True)
@@ -64,7 +71,7 @@ def flatten(table: pa.Table, known: set[str]) -> pa.Table:
         if pa.types.is_struct(field.type):
             parts = table.select([place]).flatten()
             if plain(field.name) not in known or known.intersection(map(plain, parts.column_names)):
-                parts, table = flatten(parts, known), table.remove_column(place)
-                for name, part in zip(parts.column_names, parts.columns, strict=True):
-                    table = table.append_column(name, part)
+                parts, rest = flatten(parts, known), table.remove_column(place)
+                names = rest.column_names + parts.column_names
+                table = pa.table(rest.columns + parts.columns, names) if names else rest
     return table

@@ -1,5 +1,6 @@
 """Recognise a file by its content, and read it."""
 
+import errno
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
@@ -17,9 +18,11 @@ from newsmill.formats import (
     nitf,
     pages,
     parquet,
+    streams,
+    tables,
     unsupported,
 )
-from newsmill.formats.files import File, printable
+from newsmill.formats.files import File, source_of
 from newsmill.formats.finishing import finish
 from newsmill.formats.records import Output, Unreadable, reject
 from newsmill.formats.settings import InputSettings
@@ -43,6 +46,7 @@ FORMATS = (
     jsonrows,
     mind,
 )
+TABLES = (parquet, jsonrows, mind, delimited)
 # How the reason starts when a format or its library fails in a way that nobody foresaw.
 UNFORESEEN = "the rest of the file can't be read"
 
@@ -61,7 +65,7 @@ def read(
     def opened() -> Iterator[File]:
         yield File(piece, kind, settings)
 
-    return _guarded(opened(), printable(piece.path), on_file)
+    return _guarded(opened(), source_of(piece), on_file)
 
 
 def _guarded(
@@ -79,7 +83,15 @@ def _guarded(
     except StorageError:
         raise
     except Exception as error:
+        if _is_the_machines_fault(error):
+            raise streams.unreadable(source, error) from error
         yield reject(source, None, _reason(error))
+
+
+def _is_the_machines_fault(error: Exception) -> bool:
+    """Tell such as a full temporary folder. A reject would record the file as read."""
+    has_number = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
+    return has_number or isinstance(error, MemoryError)
 
 
 def _outputs(file: File, on_file: OnFile) -> Iterator[Output]:
@@ -92,7 +104,9 @@ def _outputs(file: File, on_file: OnFile) -> Iterator[Output]:
         return  # A large office document is split like any zip, and its first piece reads it all.
     for table, rows in reader.read(file):
         if table.name == ARTICLES.name:
-            yield from finish(rows, file.source)
+            yield from finish(
+                rows if reader in TABLES else tables.restricted(file, rows), file.source
+            )
         else:
             yield table, rows
 
@@ -100,8 +114,6 @@ def _outputs(file: File, on_file: OnFile) -> Iterator[Output]:
 def _reason(error: Exception) -> str:
     if isinstance(error, Unreadable):
         return str(error)
-    if isinstance(error, OSError) and error.errno and error.strerror:
-        return f"the file can't be read: {error.strerror}"
     if isinstance(error, RecursionError):
         return "the file is nested too deeply: flatten it"
     # A library's own message may quote the content.

@@ -5,10 +5,7 @@ import hashlib
 import math
 import os
 import re
-import socket
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import pairwise
@@ -19,6 +16,7 @@ import pyarrow.parquet as pq
 
 from newsmill.errors import InputError
 from newsmill.formats import limits
+from newsmill.formats.streams import opened
 from newsmill.warehouse import storage
 from newsmill.warehouse.storage.contract import Entry, Storage, StorageError
 
@@ -27,12 +25,13 @@ Kind = Literal["articles", "clicks", "impressions"]
 PIECE_BYTES = 16 << 20
 # Each piece of a zip reads its whole directory.
 MAX_ZIP_PIECES = 64
-# An S3 client keeps ten connections.
-REQUESTS_AT_ONCE = 10
+_HASHED_BYTES = 256 << 10
 _TAR_BLOCK = 512
 _BOOKKEEPING = re.compile(
     r"\.|~\$|_(SUCCESS|committed|started|temporary|(common_|spark_)?metadata|delta_log)"
     r"|(__MACOSX|Thumbs\.db|desktop\.ini)$"
+    # What is still being written or copied, and will then be renamed.
+    r"|.*\.((?i:tmp)|_COPYING_)$"
 )
 
 
@@ -54,6 +53,8 @@ class Piece:
     count: int = 1
     span: tuple[int, int | None] = (0, None)
     """Of a tar archive, the bytes that hold the part's members."""
+    earlier_path: str = ""
+    """If the piece is what a file held before it grew, the path that it had then."""
 
 
 def find(argument: str) -> list[Source]:
@@ -66,36 +67,24 @@ def find(argument: str) -> list[Source]:
     return sorted(sources, key=lambda source: source.path)
 
 
-def opened(path: str) -> BinaryIO:
-    """Give a found file as a stream that can seek."""
-    try:
-        return storage.of(path).open(path)
-    except FileNotFoundError:
-        # Not a reject: that would record the file as read.
-        cure = "Run again"
-        if not storage.is_remote(path):
-            cure += (
-                ". On a cluster, put the inputs on HDFS, on S3 or on a mount that all nodes have"
-            )
-        raise StorageError(
-            f"{path} was listed, but {socket.gethostname()} does not find it. {cure}."
-        ) from None
-
-
-def digests(files: list[Source]) -> dict[Source, str]:
-    """Hash the files. Remote ones go several at a time, since each mostly waits for an answer."""
-    if not any(storage.is_remote(file.path) for file in files):
-        return {file: digest(file) for file in files}
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
-        return dict(zip(files, threads.map(digest, files), strict=True))
-
-
 def digest(source: Source) -> str:
-    """Hash the content. For a file that `read` will reject unopened, hash the path."""
-    if source.size <= limits.MAX_FILE_BYTES:
-        with suppress(OSError), opened(source.path) as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-    return hashlib.sha256(os.fsencode(source.path)).hexdigest()
+    return prefix_digests(source, ())[source.size]
+
+
+def prefix_digests(source: Source, sizes: Iterable[int]) -> dict[int, str]:
+    """Hash the content, and in the same pass its first bytes, for each size that it reaches.
+
+    For a file that `read` will reject unopened, hash the path.
+    """
+    if source.size > limits.MAX_FILE_BYTES:
+        return {source.size: hashlib.sha256(os.fsencode(source.path)).hexdigest()}
+    found, running = {}, hashlib.sha256()
+    with opened(source.path, source.size) as file:
+        for size in sorted({source.size, *(size for size in sizes if size < source.size)}):
+            while chunk := file.read(min(size - file.tell(), _HASHED_BYTES)):
+                running.update(chunk)
+            found[size] = running.hexdigest()
+    return found
 
 
 def split(source: Source) -> list[Piece]:
@@ -104,7 +93,7 @@ def split(source: Source) -> list[Piece]:
     if not PIECE_BYTES < source.size <= limits.MAX_FILE_BYTES:
         return [whole]
     try:
-        with opened(source.path) as file:
+        with opened(source.path, source.size) as file:
             head = file.read(_TAR_BLOCK)
             if is_tar(head):
                 spans = list(pairwise([0, *_tar_cuts(file), None]))
@@ -113,7 +102,8 @@ def split(source: Source) -> list[Piece]:
                     for index, (start, end) in enumerate(spans)
                 ]
             most = MAX_ZIP_PIECES if is_zip(head) else pq.read_metadata(file).num_row_groups
-    except (OSError, ValueError, pa.ArrowException):
+    except (OSError, ValueError, pa.ArrowException, StorageError):
+        # Whatever is wrong is met again, and reported, when the piece is read.
         return [whole]
     count = max(1, min(most, math.ceil(source.size / PIECE_BYTES)))
     return [replace(whole, index=index, count=count) for index in range(count)]

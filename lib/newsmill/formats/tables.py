@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from newsmill.formats import articles, cells, ebnerd, events, flags, logs
+from newsmill.formats import articles, cells, ebnerd, events, flags, logs, partitions
 from newsmill.formats.files import File
-from newsmill.formats.names import ARTICLE_NAMES, DATE_AND_TIME, KNOWN, LOG_NAMES, match, plain
-from newsmill.formats.records import Batches, Output, Sieve, Unreadable, wrong_flag
+from newsmill.formats.names import ARTICLE_NAMES, DATE_AND_TIME, LOG_NAMES, match, plain
+from newsmill.formats.records import Batches, Output, Record, Rows, Sieve, Unreadable, wrong_flag
 from newsmill.formats.times import Clock
 from newsmill.warehouse.schemas import TEXT
 
@@ -17,13 +18,12 @@ _TIMES = ("time", *articles.TIMES)
 _MIDNIGHT = r"(?i)[ t](?:00?:00(?::00(?:\.0+)?)?|12:00(?::00)? ?am)$"
 
 
-def known_names(file: File) -> set[str]:
-    """Give the plain names of all columns that are worth reading."""
-    chosen = (*file.settings.article_columns.values(), *file.settings.log_columns.values())
-    return (KNOWN | ebnerd.NAMES | set(map(plain, chosen))) - {""}
+def read(file: File, own_batches: Batches) -> Iterator[Output]:
+    folders = partitions.of(file.source, file.settings)
 
+    def batches(only: list[str] | None) -> Iterator[Rows]:
+        return (partitions.with_columns(rows, folders, file) for rows in own_batches(only))
 
-def read(file: File, batches: Batches) -> Iterator[Output]:
     names: list[str] = []
     fields: dict[str, str] = {}
 
@@ -52,7 +52,7 @@ def read(file: File, batches: Batches) -> Iterator[Output]:
                 rows.table = flags.name_published(rows.table, file.settings.article_columns)
                 names = [name for name in names if plain(name) != "published"]
             # In JSON a key may first appear on any line.
-            names += [name for name in rows.table.column_names if name not in names]
+            names = list(dict.fromkeys(names + rows.table.column_names))
             is_first, fields = not fields, _fields(file, names)
             _check_distinct(fields, rows.table.column_names)
             if is_first:
@@ -67,6 +67,25 @@ def read(file: File, batches: Batches) -> Iterator[Output]:
             yield from convert(file, _join_date_and_time(rows.table), fields, clock, sieve)
         yield from sieve.rejects(file.source)
     yield from wanted.rejects()
+
+
+def restricted(file: File, found: pa.Table | list[Record]) -> pa.Table | list[Record]:
+    """Apply what folders such as `status=draft/` restrict to articles that are from no table."""
+    folders = partitions.of(file.source, file.settings)
+    chosen = file.settings.article_columns
+    folders = {name: text for name, text in folders.items() if partitions.restricts(name, chosen)}
+    if not folders:
+        return found
+    # The folders are read as the one row of a table, so that their words mean the same.
+    row = pa.table({name: pa.array([text], TEXT) for name, text in folders.items()})
+    fields = match(folders, ARTICLE_NAMES, chosen) | {"article_id": "id", "headline": "title"}
+    row = row.append_column("id", [["folder"]]).append_column("title", [["folder"]])
+    sieve = Sieve(Rows(row, np.ones(1, int), "folder"))
+    outputs = list(articles.convert(file, row, fields, Clock(file.settings), sieve))
+    if sieve.faults:
+        raise Unreadable(f"in the name of a folder above the file, {sieve.faults[1]}")
+    records = found if isinstance(found, list) else found.to_pylist()
+    return [partitions.stricter(record, outputs[0][1][0]) for record in records]
 
 
 def _fields(file: File, names: list[str]) -> dict[str, str]:

@@ -139,5 +139,3 @@ def _naming(source: Source) -> Iterator[None]:
         yield
     except Unreadable as error:
         raise InputError(f"{source.path}: {error}.") from None
-    except OSError as error:
-        raise InputError(f"{source.path}: {error.strerror}. Check the path.") from None

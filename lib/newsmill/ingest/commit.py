@@ -1,98 +1,95 @@
-"""From staged rows to an input commit."""
+"""Writing an input commit."""
 
-from datetime import datetime
+from dataclasses import dataclass
 from functools import reduce
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from newsmill.ingest.parse import COPIED
-from newsmill.ingest.restrictions import of_restricted, restricts
+from newsmill.ingest.restrictions import restricts
 from newsmill.pipeline.frames import collect, read_parquet, read_version, write_frame
-from newsmill.warehouse.records import Addition, Commit, Hour
-from newsmill.warehouse.schemas import (
-    ARTICLE_VERSIONS,
-    ARTICLES,
-    CLICKS,
-    IMPRESSIONS,
-    PUBLISHED,
-    REJECTS,
-    SOURCES,
-    Table,
-)
+from newsmill.warehouse.records import Addition, Commit, Files, Hour
+from newsmill.warehouse.schemas import ARTICLE_VERSIONS, SOURCES, Table
 from newsmill.warehouse.store import Warehouse
 
 
-def new_rows(
-    spark: SparkSession,
-    warehouse: Warehouse,
-    number: int,
-    staged: dict[str, list[str]],
-    received_at: datetime,
-) -> dict[Table, DataFrame]:
-    """Give the staged rows as commit `number` holds them, less the events that are stored."""
-
-    def articles(name: str) -> DataFrame:
-        return read_parquet(spark, staged.get(name, []), ARTICLE_VERSIONS.schema)
-
-    frames: dict[Table, DataFrame] = {}
-    for name, table in [(ARTICLES.name, ARTICLE_VERSIONS), (PUBLISHED.name, PUBLISHED)]:
-        if name in staged:
-            frames[table] = versions(articles(name), number, received_at)
-    if COPIED.name in staged:
-        again = versions(of_restricted(articles(COPIED.name)), number, received_at)
-        given = frames.get(ARTICLE_VERSIONS)
-        frames[ARTICLE_VERSIONS] = again if given is None else given.unionByName(again)
-    if REJECTS.name in staged:
-        frames[REJECTS] = read_parquet(spark, staged[REJECTS.name], REJECTS.schema)
-    for log in (CLICKS, IMPRESSIONS):
-        if log.name in staged:
-            frames[log] = read_parquet(spark, staged[log.name], log.schema).distinct()
-            stored = warehouse.input_version(log.name, number - 1)
-            if stored.rows:
-                frames[log] = _lacking(frames[log], read_version(spark, warehouse, stored), log)
-    return frames
+@dataclass(frozen=True)
+class Change:
+    added: DataFrame
+    taken_back: DataFrame | None = None
+    """The stored rows that are equal to one of these, in the columns that these have, go."""
 
 
 def commit(
     spark: SparkSession,
     warehouse: Warehouse,
     number: int,
-    frames: dict[Table, DataFrame],
+    changes: dict[Table, Change],
     ledger_rows: list[dict],
-) -> Commit | None:
-    """Store the rows as commit `number`, or give None if that is taken."""
-    tables = {table.name: _add(spark, warehouse, table, frame) for table, frame in frames.items()}
+) -> dict[str, int] | None:
+    """Store commit `number`, and count each table's new rows. Give None if the number is taken."""
     ledger = pa.Table.from_pylist(ledger_rows, SOURCES.schema)
-    tables[SOURCES.name] = Addition(**dict(warehouse.write_table(SOURCES, ledger)))
-    record = Commit(number=number, tables=tables)
-    if warehouse.commits.create(record):
-        return record
-    for addition in tables.values():
-        warehouse.discard(addition)
+    added = {t.name: _add(spark, warehouse, t, change.added) for t, change in changes.items()}
+    added[SOURCES.name] = Addition(**dict(warehouse.write_table(SOURCES, ledger)))
+    tables, written = dict(added), list[Files](added.values())
+    for table, change in changes.items():
+        if change.taken_back is not None and (
+            found := _take_back(spark, warehouse, number - 1, table, change.taken_back)
+        ):
+            untouched, rewritten = found
+            tables[table.name] = _whole(added[table.name], untouched, rewritten)
+            written.append(rewritten)
+    if warehouse.commits.create(Commit(number=number, tables=tables)):
+        return {name: addition.rows or 0 for name, addition in added.items()}
+    for files in written:
+        warehouse.discard(files)
     return None
 
 
-def versions(staged: DataFrame, number: int, received_at: datetime) -> DataFrame:
-    """Record how articles arrived. One with any time gets an `updated_at`, which cutoffs go by."""
-    return staged.withColumns(
-        {
-            "input_number": F.lit(number),
-            "received_at": F.coalesce("received_at", F.lit(received_at)),
-            "update_implied": F.col("updated_at").isNull(),
-        }
-    ).withColumn("updated_at", F.coalesce("updated_at", "published_at", "sent_at"))
+def without(rows: DataFrame, unwanted: DataFrame | None) -> DataFrame:
+    return rows if unwanted is None else _compared(rows, unwanted, "left_anti")
 
 
-def _lacking(given: DataFrame, stored: DataFrame, log: Table) -> DataFrame:
-    """Leave out the events that an overlapping export has already brought."""
-    time = F.col(str(log.time_column))
-    first, last = collect(given.agg(F.min(time), F.max(time))).columns
-    in_span = time.between(F.lit(first[0].as_py()), F.lit(last[0].as_py()))
-    nearby = stored.where(time.isNull() | in_span)
-    same = [given[name].eqNullSafe(nearby[name]) for name in log.schema.names]
-    return given.join(nearby, reduce(Column.__and__, same), "left_anti")
+def _compared(rows: DataFrame, others: DataFrame, how: str) -> DataFrame:
+    """Join on all the columns of `others`, where null equals null."""
+    same = [F.col(f"rows.{name}").eqNullSafe(F.col(f"others.{name}")) for name in others.columns]
+    return rows.alias("rows").join(others.alias("others"), reduce(Column.__and__, same), how)
+
+
+def _take_back(
+    spark: SparkSession, warehouse: Warehouse, last: int, table: Table, unwanted: DataFrame
+) -> tuple[Files, Files] | None:
+    """Give the table's files that hold no unwanted row, and a copy of the others without them.
+
+    The old files stay, since running jobs and earlier releases read them.
+    """
+    stored = warehouse.input_version(table.name, last)
+    if not stored.rows or unwanted.isEmpty():
+        return None
+    placed = read_version(spark, warehouse, stored).withColumn("file", F.input_file_name())
+    holders = _compared(placed, unwanted, "left_semi")
+    urls = collect(holders.select("file").distinct())["file"].to_pylist()
+    touched = [path for path in stored.paths if any(url.endswith(path) for url in urls)]
+    if not touched:
+        return None
+    rows = read_version(spark, warehouse, stored.model_copy(update={"paths": touched}))
+    paths = [path for path in stored.paths if path not in touched]
+    checksums = {path: found for path, found in stored.checksums.items() if path not in touched}
+    untouched = Files(paths=paths, rows=stored.rows - rows.count(), checksums=checksums)
+    return untouched, write_frame(warehouse, table, without(rows, unwanted))
+
+
+def _whole(added: Addition, *stored: Files) -> Addition:
+    parts = [part for part in (*stored, added) if part.rows]
+    whole = {
+        "is_whole": True,
+        "paths": [path for part in parts for path in part.paths],
+        "checksums": {path: found for part in parts for path, found in part.checksums.items()},
+        "rows": sum(part.rows or 0 for part in parts),
+        "earliest": None,
+    }
+    return added.model_copy(update=whole)
 
 
 def _add(spark: SparkSession, warehouse: Warehouse, table: Table, frame: DataFrame) -> Addition:

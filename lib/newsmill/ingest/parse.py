@@ -18,14 +18,15 @@ from newsmill.ingest.ledger import Argument, Flag
 from newsmill.ingest.tally import Tally
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.schemas import ARTICLES, Table
+from newsmill.warehouse.storage.contract import StorageError
 
 TASK_BYTES = 32 * 2**20
 # Opening a file costs about as much as parsing this much of it.
 FILE_BYTES = 4096
 BUFFERED_RECORDS = 2000
-# The articles of `Argument.copies` are staged apart from the others.
-COPIED = Table("copied", ARTICLES.schema)
-_ORDERED = {ARTICLES.name, COPIED.name}
+# What comes before a staged table's name, for the rows of a file whose content is stored, and for
+# those that a file gave before it grew.
+COPIED, EARLIER = "copied-", "earlier-"
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class Parsed:
     tally: Tally = field(default_factory=Tally)
     copied: Counter[str] = field(default_factory=Counter)
     """The articles in each copy, which count towards no share of rejects."""
+    failures: dict[str, StorageError] = field(default_factory=dict)
+    """By path. They are returned, since Spark would bury an exception in a traceback."""
 
 
 def parse(
@@ -69,6 +72,11 @@ def bundles(arguments: list[Argument], cores: int) -> list[Bundle]:
         if copies:
             files = sorted([*files, *argument.copies], key=lambda source: source.path)
         pieces = [piece for source in files for piece in sources.split(source)]
+        pieces += [
+            Piece(source.path, start.size, earlier_path=start.path)
+            for source, starts in argument.grown.items()
+            for start in starts
+        ]
         total = sum(piece.size + FILE_BYTES for piece in pieces)
         limit, filled = total / max(cores, math.ceil(total / TASK_BYTES)), math.inf
         for piece in pieces:
@@ -87,15 +95,17 @@ def _parse_bundle(bundle: Bundle, settings: InputSettings, staging: Folder) -> P
     kind: Kind = "articles" if bundle.kind == "published" else bundle.kind
     with Staged(bundle.number, staging, parsed) as staged:
         for piece in bundle.pieces:
-            if piece.path in bundle.copies:
-                for table, rows in reading.read(piece, kind, settings):
-                    if table.name == ARTICLES.name:
+            is_copy = piece.path in bundle.copies
+            staged.begin(EARLIER if piece.earlier_path else COPIED if is_copy else "")
+            try:
+                for table, rows in reading.read(piece, kind, settings, parsed.tally.enter):
+                    if is_copy and table.name == ARTICLES.name:
                         parsed.copied[piece.path] += len(rows)
-                        staged.add(COPIED, rows)
-                continue
-            for table, rows in reading.read(piece, kind, settings, parsed.tally.enter):
-                parsed.tally.count(piece.path, table, rows)
-                staged.add(table, rows)
+                    elif not is_copy and not piece.earlier_path:
+                        parsed.tally.count(piece.path, table, rows)
+                    staged.add(table, rows)
+            except StorageError as error:
+                parsed.failures[piece.path] = error
         staged.flush()
     return parsed
 
@@ -110,10 +120,15 @@ class Staged(ExitStack):
         self._writers: dict[str, pq.ParquetWriter] = {}
         self._records: dict[Table, list[dict]] = defaultdict(list)
         self._next_order = bundle << 32
+        self._prefix = ""
+
+    def begin(self, prefix: str) -> None:
+        """Stage what follows under this prefix to its table's name."""
+        if prefix != self._prefix:
+            self.flush()
+            self._prefix = prefix
 
     def add(self, table: Table, rows: pa.Table | list[dict]) -> None:
-        if table.name in _ORDERED and any(t.name in _ORDERED - {table.name} for t in self._records):
-            self.flush()
         if isinstance(rows, list):
             self._records[table] += rows
             if len(self._records[table]) >= BUFFERED_RECORDS:
@@ -129,11 +144,11 @@ class Staged(ExitStack):
                 self._write(table, pa.Table.from_pylist(records, table.schema))
 
     def _write(self, table: Table, rows: pa.Table) -> None:
-        if table.name in _ORDERED:
+        if table.name == ARTICLES.name:
             rows = rows.append_column("input_order", [self._next_order + np.arange(len(rows))])
             self._next_order += len(rows)
-        if table.name not in self._writers:
-            name = self._parsed.files[table.name] = f"{table.name}/{uuid.uuid4().hex}.parquet"
+        if (key := self._prefix + table.name) not in self._writers:
+            name = self._parsed.files[key] = f"{key}/{uuid.uuid4().hex}.parquet"
             file = self.enter_context(self._staging.writing(name))
-            self._writers[table.name] = self.enter_context(pq.ParquetWriter(file, rows.schema))
-        self._writers[table.name].write_table(rows)
+            self._writers[key] = self.enter_context(pq.ParquetWriter(file, rows.schema))
+        self._writers[key].write_table(rows)

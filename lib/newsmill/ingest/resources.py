@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from newsmill.formats import sources, topic_files
 from newsmill.formats.sources import Source
+from newsmill.formats.streams import opened
 from newsmill.ingest import thesauri, wikipedia
 from newsmill.pipeline.frames import write_frame
 from newsmill.pipeline.meter import Meter, spark_step
@@ -74,7 +75,7 @@ def _write(warehouse: Warehouse, table: Table, rows: DataFrame | pa.Table) -> Fi
 def _digest(files: list[Source]) -> str:
     digest = hashlib.sha256()
     for source in files:
-        with sources.opened(source.path) as file:
+        with opened(source.path, source.size) as file:
             digest.update(b"%d " % source.size + file.read(END_BYTES))
             if source.size > END_BYTES:
                 file.seek(max(END_BYTES, source.size - END_BYTES))
@@ -84,4 +85,8 @@ def _digest(files: list[Source]) -> str:
 
 def _stored_digest(warehouse: Warehouse, table: Table) -> str | None:
     commits = reversed(warehouse.history(warehouse.commits.last_number()))
-    return next((c.tables[table.name].digest for c in commits if table.name in c.tables), None)
+    stored = next((c.tables[table.name] for c in commits if table.name in c.tables), None)
+    # In place of a damaged one, the same source is stored again.
+    if stored is None or warehouse.verifier.damage_in(warehouse.data_files(stored)):
+        return None
+    return stored.digest

@@ -2,22 +2,23 @@
 
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 
 from pyspark.sql import SparkSession
 
 from newsmill.formats.settings import InputSettings
 from newsmill.ingest import ledger, served
-from newsmill.ingest.commit import commit, new_rows
+from newsmill.ingest.changes import Changes
+from newsmill.ingest.commit import commit
 from newsmill.ingest.ledger import Argument, Flag
 from newsmill.ingest.parse import parse
 from newsmill.ingest.takedowns import store_takedowns
 from newsmill.ingest.tally import Tally
 from newsmill.pipeline.meter import Meter, spark_step
 from newsmill.pipeline.runner import Outcome, Watcher
-from newsmill.warehouse.records import Commit
 from newsmill.warehouse.schemas import ARTICLES, PUBLISHED, SOURCES
+from newsmill.warehouse.storage.contract import StorageError
 from newsmill.warehouse.store import Warehouse
 
 __all__ = ["store", "store_takedowns"]
@@ -48,6 +49,8 @@ def store(
         while added is None:
             last = warehouse.commits.last_number()
             arguments = ledger.sort_out(warehouse, last, given, settings)
+            for argument in arguments:
+                _raise_first(argument.failures)
             logged = served.untaken(warehouse, last)
             parts = [part for part in logged if part.file.kind == "articles" or not synthetic]
             remarks = _kept_as_stored(arguments) + [LEFT_IN_LOG] * (parts != logged)
@@ -58,16 +61,15 @@ def store(
             added, notes = _attempt(
                 start_spark(), warehouse, last + 1, arguments, parts, settings, received_at
             )
-    rows = {name: addition.rows or 0 for name, addition in added.tables.items()}
-    read = {"files": files, "log_streams": rows.pop(SOURCES.name) - files}
-    rows = {name: count for name, count in read.items() if count} | rows
+    read = {"files": files, "log_streams": added.pop(SOURCES.name) - files}
+    rows = {name: count for name, count in read.items() if count} | added
     notes += remarks
     watcher.finished(
         Outcome(
             NAME, "built", rows, notes=notes, seconds=meter.seconds, peak_bytes=meter.peak_bytes
         )
     )
-    return added.number
+    return last + 1
 
 
 def _attempt(
@@ -78,11 +80,12 @@ def _attempt(
     parts: list[served.Part],
     settings: InputSettings,
     received_at: datetime,
-) -> tuple[Commit | None, list[str]]:
-    """Give the commit, or None if another ingest took its number, and notes for the user."""
+) -> tuple[dict[str, int] | None, list[str]]:
+    """Give each table's new rows, or None if another ingest took the number, and notes."""
     staging = warehouse.staging(NAME, uuid.uuid4().hex)
     try:
         results = parse(spark, arguments, settings, staging)
+        _raise_first(error for result in results for error in result.failures.values())
         staged, files, whole = defaultdict(list), [], Tally()
         for index, argument in enumerate(arguments):
             tally, copied = Tally(), Counter[str]()
@@ -90,10 +93,12 @@ def _attempt(
                 tally.add(result.tally)
                 copied.update(result.copied)
                 for table, name in result.files.items():
-                    is_clients = table == ARTICLES.name and argument.kind == "published"
-                    staged[PUBLISHED.name if is_clients else table].append(staging.url(name))
+                    if argument.kind == "published":
+                        table = table.replace(ARTICLES.name, PUBLISHED.name)
+                    staged[table].append(staging.url(name))
+            ledger.check_unreplaced(argument)
             tally.check(argument, settings.max_reject_share)
-            files += _ledger_rows(argument, tally.paths + copied, settings)
+            files += _ledger_rows(argument, tally.paths + copied, ledger.reading_digest(settings))
             whole.add(tally)
         # No share of damaged lines stops the run, since nobody could mend them.
         stretches = served.stage(spark, warehouse.live, parts, staging, first_task=len(results))
@@ -102,21 +107,20 @@ def _attempt(
             for table, name in stretch.parsed.files.items():
                 staged[table].append(staging.url(name))
         files += served.ledger_rows(stretches)
-        frames = new_rows(spark, warehouse, number, staged, received_at)
-        added = commit(spark, warehouse, number, frames, files)
+        changes = Changes(spark, warehouse, number, received_at, staging, staged).by_table()
+        return commit(spark, warehouse, number, changes, files), whole.notes()
     finally:
         staging.remove()
-    if not whole.reasons:
-        return added, []
-    return added, [
-        f"{whole.reasons.total():,} not stored, such as {whole.commonest_reject()}. "
-        "The table rejects has them all (newsmill export rejects rejects.csv --latest)."
-    ]
 
 
-def _ledger_rows(argument: Argument, rows: Counter[str], settings: InputSettings) -> list[dict]:
+def _raise_first(failures: Iterable[StorageError]) -> None:
+    for failure in failures:
+        raise failure
+
+
+def _ledger_rows(argument: Argument, rows: Counter[str], reading: str) -> list[dict]:
     return [
-        ledger.row(source, argument.kind, digest, rows[source.path], settings)
+        ledger.row(source, argument.kind, digest, rows[source.path], reading)
         for source, digest in (argument.new | argument.copies).items()
     ]
 

@@ -13,16 +13,15 @@ from pyspark.sql import SparkSession
 from newsmill.errors import InputError
 from newsmill.formats.settings import InputSettings
 from newsmill.ingest import ledger, served
-from newsmill.ingest.commit import commit, versions
-from newsmill.ingest.ledger import Argument
+from newsmill.ingest.changes import versions
+from newsmill.ingest.commit import Change, commit
+from newsmill.ingest.ledger import SEARCHED, Argument
 from newsmill.ingest.parse import parse
 from newsmill.ingest.restrictions import of_restricted
 from newsmill.pipeline.frames import read_parquet
 from newsmill.warehouse.schemas import ARTICLE_VERSIONS, ARTICLES, SOURCES
+from newsmill.warehouse.storage.contract import StorageError
 from newsmill.warehouse.store import Warehouse
-
-# The kind of the ledger's rows that say what was searched for takedowns. It still counts as new.
-SEARCHED = "takedowns"
 
 
 def store_takedowns(
@@ -61,7 +60,7 @@ def _unsearched_files(
     done = {ledger.stamp(row) for row in searched.to_pylist() if row["reading"] == reading}
     arguments = []
     for path in paths:
-        with suppress(InputError):
+        with suppress(InputError, StorageError):
             [found] = ledger.sort_out(warehouse, last, [("articles", path)], settings)
             files = {
                 file: digest
@@ -100,13 +99,16 @@ def _attempt(
         found = of_restricted(read_parquet(spark, urls, ARTICLE_VERSIONS.schema))
         if not (count := found.select("article_id").distinct().count()):
             return 0
+        failed = {path for result in results for path in result.failures}
+        reading = ledger.reading_digest(settings)
         rows = [
-            ledger.row(source, SEARCHED, digest, 0, settings)
+            ledger.row(source, SEARCHED, digest, 0, reading)
             for argument in arguments
             for source, digest in argument.new.items()
+            if source.path not in failed
         ]
         rows += [row | {"kind": SEARCHED, "rows": 0} for row in served.ledger_rows(stretches)]
-        frames = {ARTICLE_VERSIONS: versions(found, number, received_at)}
-        return count if commit(spark, warehouse, number, frames, rows) else None
+        changes = {ARTICLE_VERSIONS: Change(versions(found, number, received_at))}
+        return count if commit(spark, warehouse, number, changes, rows) else None
     finally:
         staging.remove()

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from newsmill.errors import InputError
+from newsmill.formats.statuses import REPORTED
 from newsmill.ingest.ledger import Argument
 from newsmill.warehouse.schemas import CLICKS, IMPRESSIONS, REJECTS, Table
 
@@ -28,6 +29,9 @@ class Tally:
     """All rejects by reason."""
     places: dict[str, str] = field(default_factory=dict)
     """For each reason, where it first occurred."""
+    doubts: int = 0
+    """The articles that are stored, but withheld for a doubt."""
+    first_doubt: str = ""
     _source: str = ""
 
     def enter(self, source: str) -> None:
@@ -44,8 +48,13 @@ class Tally:
             self.paths[path] += records
 
     def _count_reject(self, source: str, position: str | None, reason: str) -> None:
+        place = f"{source}, {position}" if position else source
+        if reason.startswith(REPORTED):
+            self.doubts += 1
+            self.first_doubt = self.first_doubt or f"{place}:{reason.removeprefix(REPORTED)}"
+            return
         self.reasons[reason] += 1
-        self.places.setdefault(reason, f"{source}, {position}" if position else source)
+        self.places.setdefault(reason, place)
         if not reason.startswith(EXPECTED):
             self.faults[source] += 1
 
@@ -55,6 +64,18 @@ class Tally:
         self.faults.update(other.faults)
         self.reasons.update(other.reasons)
         self.places = other.places | self.places
+        self.doubts += other.doubts
+        self.first_doubt = self.first_doubt or other.first_doubt
+
+    def notes(self) -> list[str]:
+        """Tell the user what was not stored as it was given."""
+        notes = []
+        if self.reasons:
+            notes.append(f"{self.reasons.total():,} not stored, such as {self.commonest_reject()}")
+        if self.doubts:
+            notes.append(f"{self.doubts:,} stored but withheld, such as {self.first_doubt}")
+        where = "The table rejects has them all (newsmill export rejects rejects.csv --latest)."
+        return [f"{note.rstrip('.')}. {where}" for note in notes]
 
     def commonest_reject(self) -> str:
         reason = max(self.reasons, key=lambda r: (not r.startswith(EXPECTED), self.reasons[r]))
@@ -62,7 +83,8 @@ class Tally:
 
     def check(self, argument: Argument, max_share: float) -> None:
         name = f"--{argument.kind} {argument.text}"
-        if not self.stored and not argument.stored_before:
+        # Beside stored files, a new one may be empty, or hold only pictures.
+        if not self.stored and (self.faults or not argument.stored_before):
             cause = self.commonest_reject() if self.reasons else "It holds no rows"
             raise InputError(f"{name} gave nothing to store. {cause}.")
         faults = self.faults.total()

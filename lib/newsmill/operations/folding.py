@@ -30,7 +30,9 @@ def _as_one(warehouse: Warehouse, group: list[Commit], sizes: dict[str, int]) ->
         if table in RESOURCES:
             tables[table] = given[-1]
             continue
-        if not (parts := [part for part in given if part.rows]):
+        wholes = [place for place, part in enumerate(given) if part.is_whole]
+        parts = [part for part in given[max(wholes, default=0) :] if part.rows or part.is_whole]
+        if not parts:
             continue
         paths = [path for part in parts for path in part.paths]
         checksums = {path: found for part in parts for path, found in part.checksums.items()}
@@ -49,7 +51,8 @@ def _as_one(warehouse: Warehouse, group: list[Commit], sizes: dict[str, int]) ->
             "checksums": checksums,
             "rows": sum(part.rows or 0 for part in parts),
             "earliest": min(starts) if len(starts) == len(parts) else None,
-            "hours": _hours(parts),
+            "hours": _hours(given),
+            "is_whole": bool(wholes),
         }
         tables[table] = warehouse.with_checksums(parts[-1].model_copy(update=changes))
     return Commit(number=group[-1].number, first=group[0].first or group[0].number, tables=tables)

@@ -32,19 +32,20 @@ def drop_old(warehouse: Warehouse, current: Release, settings: RetentionSettings
         return 0
     # Neither a silent feed, a wrong --until nor clicks from a wrong clock may empty the log.
     last = min(without_strays(hours, CLICK_GAP)[-1].last, current.until, datetime.now(UTC))
-    horizon, dropped = last - timedelta(days=settings.click_days), 0
+    horizon = last - timedelta(days=settings.click_days)
+    # One for each table, since commits may share files.
+    times = {table: str(INPUTS[table].time_column) for table in EVENTS}
+    sieves = {t: Sieve(warehouse, time, pc.field(time) < horizon) for t, time in times.items()}
     for commit in commits:
         tables = dict(commit.tables)
         for table in tables.keys() & EVENTS:
-            added, column = tables[table], str(INPUTS[table].time_column)
+            added = tables[table]
             if added.earliest and added.earliest >= horizon:
                 continue
-            sieve = Sieve(warehouse, column, pc.field(column) < horizon)
-            tables[table] = kept = sieve.rewrite(table, added)
+            tables[table] = kept = sieves[table].rewrite(table, added)
             kept.hours = [hour for hour in added.hours if hour.last >= horizon]
             if not kept.rows:
                 kept.paths, kept.checksums = [], {}
-            dropped += sieve.removed
         if tables != commit.tables:
             warehouse.commits.replace(commit.model_copy(update={"tables": tables}))
-    return dropped
+    return sum(sieve.removed for sieve in sieves.values())

@@ -83,6 +83,9 @@ class Addition(Files):
     earliest: datetime | None = None
     """None where a row is undated, and so visible at any cutoff."""
     hours: list[Hour] = []
+    is_whole: bool = False
+    """Set where stored rows were taken back. The files are then the whole table so far, and some
+    are those of earlier commits. `hours` still has only the rows that were added."""
     digest: str = ""
     """Of a resource, the digest of the files that it was read from."""
 

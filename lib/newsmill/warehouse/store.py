@@ -255,7 +255,7 @@ class Warehouse:
         for stored in self.history(commit):
             added = stored.tables.get(table)
             known |= added.checksums if added else {}
-            if added and table in RESOURCES:
+            if added and (added.is_whole or table in RESOURCES):
                 paths, rows, last = added.paths, added.rows or 0, stored.number
             elif (
                 added

@@ -24,10 +24,11 @@ def changed(address: str) -> StorageError:
     return StorageError(f"{address} changed while it was read. Run again.")
 
 
-class _Ranges(io.RawIOBase):
-    def __init__(self, address: str, size: int, first: bytes, fetch: Fetch) -> None:
-        self._address, self._size, self._fetch = address, size, fetch
-        self._block, self._start, self._place = first, 0, 0
+class Seekable(io.RawIOBase):
+    """The position in a stream of a known size. A subclass reads from there."""
+
+    def __init__(self, address: str, size: int) -> None:
+        self._address, self._size, self._place = address, size, 0
 
     def readable(self) -> bool:
         return True
@@ -38,9 +39,16 @@ class _Ranges(io.RawIOBase):
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         place = offset + (0, self._place, self._size)[whence]
         if place < 0:
+            # A damaged index leads here, so this is no storage error.
             raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
         self._place = place
         return place
+
+
+class _Ranges(Seekable):
+    def __init__(self, address: str, size: int, first: bytes, fetch: Fetch) -> None:
+        super().__init__(address, size)
+        self._fetch, self._block, self._start = fetch, first, 0
 
     def readinto(self, buffer: Any) -> int:
         if self._place >= self._size:

@@ -11,13 +11,8 @@ from typing import Any, BinaryIO
 
 import boto3
 from botocore.config import Config
-from botocore.exceptions import (
-    BotoCoreError,
-    ClientError,
-    HTTPClientError,
-    IncompleteReadError,
-    NoCredentialsError,
-)
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+from urllib3.exceptions import HTTPError
 
 from newsmill.errors import InputError
 from newsmill.warehouse.storage import ranges
@@ -26,6 +21,8 @@ from newsmill.warehouse.storage.contract import Entry, StorageError, missing
 ATTEMPTS = 6
 # The most that S3 removes in one call.
 _BATCH = 1000
+# botocore passes on some errors of urllib3 and of the socket as they are, such as an SSLError.
+_BREAKS = (BotoCoreError, HTTPError, OSError)
 
 
 class Bucket:
@@ -137,7 +134,7 @@ class Bucket:
                 answer = self._client.get_object(**self._place(address), **conditions)
                 try:
                     return answer, answer["Body"].read()
-                except (HTTPClientError, IncompleteReadError):
+                except _BREAKS:
                     continue
         raise StorageError(f"{address}: the download keeps breaking off. Run again.")
 
@@ -166,7 +163,7 @@ class Bucket:
         except NoCredentialsError:
             cure = "Give the machine a role, or set AWS_PROFILE or AWS_ACCESS_KEY_ID."
             raise StorageError(f"{address}: no AWS credentials were found. {cure}") from None
-        except BotoCoreError as error:
+        except (BotoCoreError, HTTPError) as error:
             cure = "Check the network, the AWS configuration and AWS_ENDPOINT_URL."
             raise StorageError(f"{address}: {error}. {cure}") from None
 

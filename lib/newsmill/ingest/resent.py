@@ -1,0 +1,85 @@
+"""Counting an impression once, however often it was sent.
+
+Two are the same if their reader, their id and their list are. Their times may differ, since the
+server stamps one that has no time whenever it arrives. The first time holds, and every click.
+"""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from newsmill.warehouse.schemas import CLICKS, IMPRESSIONS
+
+# How far from the new impressions the stored ones are searched.
+REACH = timedelta(days=1)
+_VISIT = ["user_id", "impression_id"]
+_ENTRY = ["article_id", "position"]
+
+
+def once_each(given: DataFrame) -> DataFrame:
+    """Merge the rows that differ at most in `clicked`."""
+    return given.groupBy(*_VISIT, "shown_at", *_ENTRY).agg(F.max("clicked").alias("clicked"))
+
+
+def sendings(given: DataFrame, stored: DataFrame) -> DataFrame:
+    """Give the rows of the impressions that may be repeats, with their `first_at` and `label`."""
+    rows = given.withColumn("is_stored", F.lit(False)).unionByName(
+        stored.withColumn("is_stored", F.lit(True))
+    )
+    time, is_stored = F.col("shown_at"), F.col("is_stored")
+    may_repeat = ~F.min(is_stored) & (F.max(is_stored) | (F.min(time) < F.max(time)))
+    visits = rows.groupBy(_VISIT).agg(may_repeat.alias("may_repeat")).where("may_repeat")
+    one_sending = Window.partitionBy(*_VISIT, "shown_at")
+    whole_list = F.array_sort(F.collect_set(F.struct(*_ENTRY)).over(one_sending))
+    listed = (
+        rows.join(visits, _VISIT, "left_semi")
+        .repartition(*_VISIT)
+        .withColumn("list", F.xxhash64(whole_list))
+    )
+    same_list = Window.partitionBy(*_VISIT, "list")
+    same_entry = Window.partitionBy(*_VISIT, "list", *_ENTRY)
+    # A stored row that doesn't say gets its label from the clicks, so it need not be rewritten.
+    is_open = is_stored & F.col("clicked").isNull() & F.col("position").isNotNull()
+    label = F.max("clicked").over(same_entry)
+    return listed.select(
+        *IMPRESSIONS.schema.names,
+        "is_stored",
+        F.min(F.struct(~is_stored, time)).over(same_list)["shown_at"].alias("first_at"),
+        F.when(~F.max(is_open).over(same_entry), label).alias("label"),
+    )
+
+
+@dataclass(frozen=True)
+class Resent:
+    """What follows from the rows of `sendings`."""
+
+    rows: DataFrame
+
+    def added(self, given: DataFrame) -> DataFrame:
+        """Give the impressions to store."""
+        others = given.join(self.rows, _VISIT, "left_anti")
+        return others.unionByName(self._merged().subtract(self._stored()))
+
+    def outdated(self) -> DataFrame:
+        """Give the stored rows that a repeat corrects, such as by adding a click."""
+        return self._stored().subtract(self._merged())
+
+    def redated(self, clicks: DataFrame) -> DataFrame:
+        """Move the clicks that came with a repeat to the time of the first sending."""
+        is_late = ~F.col("is_stored") & F.col("clicked") & (F.col("shown_at") != F.col("first_at"))
+        late = self.rows.where(is_late)
+
+        def dated(time: str) -> DataFrame:
+            return late.select("user_id", "article_id", F.col(time).alias("clicked_at"))
+
+        others = clicks.join(dated("shown_at"), CLICKS.schema.names[:3], "left_anti")
+        return others.unionByName(dated("first_at"), allowMissingColumns=True)
+
+    def _stored(self) -> DataFrame:
+        return self.rows.where("is_stored").select(IMPRESSIONS.schema.names)
+
+    def _merged(self) -> DataFrame:
+        merged = {"shown_at": F.col("first_at"), "clicked": F.col("label")}
+        return self.rows.withColumns(merged).select(IMPRESSIONS.schema.names)
