@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 from newsmill import catalog, report
 from newsmill.decisions.log import copy_to_inputs
 from newsmill.decisions.standings import Standings
-from newsmill.delivery import DeliverySettings, deliver
+from newsmill.delivery import deliver
 from newsmill.errors import HeldBack, InputError
 from newsmill.gatekeeper import Gatekeeper
 from newsmill.ingest.until import default_until
@@ -15,7 +15,7 @@ from newsmill.operations import stored_settings
 from newsmill.operations.freshness import FreshnessSettings
 from newsmill.operations.models import is_superseded, rollback_target
 from newsmill.pipeline.refreshing import fixed_sections, fresh_jobs, trained_tables
-from newsmill.pipeline.runner import Runner, RunSettings, Watcher
+from newsmill.pipeline.runner import Runner, RunSettings
 from newsmill.settings import LASTING, Settings, Values, differences
 from newsmill.synthetic.desks import DeskSettings
 from newsmill.warehouse.records import Release, Run
@@ -239,7 +239,3 @@ def _note_changed_settings(mill: Mill, run: Run) -> None:
     current = mill.warehouse.releases.last()
     if changes := differences(_settings_of(mill, current) if current else {}, run.settings):
         mill.watcher.note(f"Unlike the current release: {', '.join(changes)}.")
-
-
-def deliver_current(warehouse: Warehouse, settings: DeliverySettings, watcher: Watcher) -> None:
-    deliver(warehouse, watcher.note, settings)

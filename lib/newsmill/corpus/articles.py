@@ -74,8 +74,8 @@ def _restrictions(versions: DataFrame, cutoff: datetime) -> DataFrame:
         F.when(_has_text(), F.xxhash64(*texts)).alias("text"),
         _is_described().alias("is_described"),
     )
-    histories = versions.join(restricted, "article_id", "left_semi").groupBy("article_id")
-    histories = histories.agg(F.collect_list(version).alias("versions"))
+    by_article = versions.join(restricted, "article_id", "left_semi").groupBy("article_id")
+    histories = by_article.agg(F.collect_list(version).alias("versions"))
     return map_batches(histories, partial(_standings, cutoff), RESTRICTIONS.schema)
 
 

@@ -1,6 +1,7 @@
 """The rules, for Spark jobs."""
 
 from datetime import datetime
+from math import inf
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
@@ -11,11 +12,16 @@ from newsmill.decisions import rules
 def is_public(now: datetime) -> Column:
     """Hold for the rows of `articles` or `restrictions` that anyone may see."""
 
-    def seconds(name: str, missing: str) -> Column:
-        return F.coalesce(F.col(name).cast("double"), F.lit(float(missing)))
+    def seconds(name: str, missing: float) -> Column:
+        return F.coalesce(F.col(name).cast("double"), F.lit(missing))
 
-    times = map(seconds, rules.TIMES, ("-inf", "-inf", "inf"))
-    column: Column = rules.is_public(F.col("status"), *times, F.lit(now).cast("double"))
+    column: Column = rules.is_public(
+        F.col("status"),
+        seconds("published_at", -inf),
+        seconds("embargoed_until", -inf),
+        seconds("expires_at", inf),
+        F.lit(now).cast("double"),
+    )
     return column
 
 

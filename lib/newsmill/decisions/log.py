@@ -6,10 +6,9 @@ from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import BaseModel
 
 from newsmill.decisions.rules import CANCELED, EDITOR, USABLE, WITHHELD
-from newsmill.warehouse.records import Addition, Commit
+from newsmill.warehouse.records import Addition, Commit, Numbered
 from newsmill.warehouse.schemas import ARTICLE_VERSIONS, SOURCES
 from newsmill.warehouse.series import Series
 from newsmill.warehouse.store import Warehouse
@@ -20,8 +19,7 @@ STATUSES: dict[Action, str] = {"withdraw": WITHHELD, "cancel": CANCELED, "restor
 KIND = "decisions"
 
 
-class Decision(BaseModel):
-    number: int
+class Decision(Numbered):
     action: Action
     article_ids: list[str]
     decided_at: datetime

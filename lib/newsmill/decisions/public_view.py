@@ -60,6 +60,7 @@ class PublicView(View):
         return self.standings.are_public(ids) & (positions(ids, self._banned) < 0)
 
     def batches(self, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        batches: Iterator[pa.Table]
         if name in LISTS:
             batches = (self._listed(name, rows) for rows in self._stored.batches(name))
         elif name in canceled.BLANKED or name in canceled.DROPPED:

@@ -80,7 +80,9 @@ class Statement:
         received, updated = row.get("received_at"), row.get("updated_at")
         return cls(
             row.get("status"),
-            *(row.get(field) for field in TIMES),
+            published_at=row.get("published_at"),
+            embargoed_until=row.get("embargoed_until"),
+            expires_at=row.get("expires_at"),
             version=row.get("version"),
             updated_at=updated,
             # The server dates a version that has no date by its arrival.

@@ -180,7 +180,7 @@ class Standings:
             unshown = list(self._before_release(unshown, min(new_texts)))
         summed_up = Statement(
             released.status,
-            *(getattr(released, time) for time in TIMES),
+            **{time: getattr(released, time) for time in TIMES},
             received_at=released.withheld_at or EARLIEST,
             is_described=released.is_described,
             can_lift=False,

@@ -94,19 +94,23 @@ class Addition(Files):
         return True
 
 
-class Commit(BaseModel):
-    """The inputs that one ingest stored."""
+class Numbered(BaseModel):
+    """A record of a series."""
 
     number: int
+
+
+class Commit(Numbered):
+    """The inputs that one ingest stored."""
+
     first: int | None = None
     """Set where the commits from this number on have been folded into this one."""
     tables: dict[str, Addition]
 
 
-class Run(BaseModel):
+class Run(Numbered):
     """Pins what a run's jobs see, wherever and whenever each is submitted."""
 
-    number: int
     commit: int
     until: datetime
     settings: Values
@@ -128,10 +132,9 @@ class Check(BaseModel):
     detail: str
 
 
-class Release(BaseModel):
+class Release(Numbered):
     """One version of each table. The highest release is the current one."""
 
-    number: int
     run: int
     trained_run: int = 0
     """The run whose models it has."""

@@ -10,9 +10,9 @@ from newsmill.errors import NewsmillError
 from newsmill.warehouse import sealed
 from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.folder import Folder
-from newsmill.warehouse.records import Commit, Release, Run
+from newsmill.warehouse.records import Numbered
 
-R = TypeVar("R", Commit, Run, Release)
+R = TypeVar("R", bound=Numbered)
 
 
 class Series(Generic[R]):
