@@ -195,8 +195,11 @@ def _caught_up(mill: Mill, run: Run, release: Release) -> Run | None:
 def _freshened(mill: Mill, run: Run, base: Release) -> Release:
     """Build the lists from a release's models, and carry its other tables over."""
     jobs = fresh_jobs(catalog.JOBS)
-    draft = _draft(mill, run, mill.build(run, jobs, trained_tables(catalog.RELEASED, base)))
+    runner = mill.build(run, jobs, trained_tables(catalog.RELEASED, base))
+    draft = _draft(mill, run, runner)
     carried = {table for job in catalog.RELEASED if job not in jobs for table in job.tables}
+    # A server could not load a release that named a damaged model.
+    carried -= runner.failed
     draft.tables |= {name: id for name, id in base.tables.items() if name in carried}
     draft.off |= {name: reason for name, reason in base.off.items() if name in carried}
     draft.checks, draft.trained_run = base.checks, base.trained_run

@@ -3,13 +3,13 @@
 import pytest
 
 from browsing import browsing
-from indexed import ODD_TITLE, searchable
-from small_site import NOW
+from indexed import ODD_TITLE
+from small_site import NOW, copy_of
 
 
 @pytest.fixture(scope="module")
-def page(released, spark, frame, tmp_path_factory):
-    with browsing(searchable(released, spark, frame, tmp_path_factory.mktemp("room"))) as page:
+def page(indexed, tmp_path_factory):
+    with browsing(copy_of(indexed, tmp_path_factory.mktemp("room"))) as page:
         yield page
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from indexed import drop_index, searchable
+from indexed import drop_index
 from live_site import Site
 from newsmill.serving import searcher
 from newsmill.serving.guard import TOKEN_VARIABLE
@@ -17,11 +17,6 @@ from newsmill.warehouse.view import View
 from small_site import NOW, command, copy_of
 
 LEAK = "Water leaks through the roof of the old road tunnel."
-
-
-@pytest.fixture(scope="module")
-def indexed(released, spark, frame, tmp_path_factory):
-    return searchable(released, spark, frame, tmp_path_factory.mktemp("indexed"))
 
 
 @pytest.fixture

@@ -202,6 +202,11 @@ def parse(words: list[str] | None) -> Namespace:
         metavar="N",
         help="keep the N newest releases, and one with each of the N newest models (default: 3)",
     )
+    clean.add_argument(
+        "--drop-damaged",
+        action="store_true",
+        help="give up stored inputs that are damaged, so that their source files are read again",
+    )
     add_wait(clean)
     forget = command("forget", "remove readers from every stored version, and keep them out")
     forget.add_argument("users", nargs="+", metavar="USER")

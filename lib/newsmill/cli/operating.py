@@ -9,6 +9,7 @@ from newsmill.cli.words import size, warehouse_of
 from newsmill.delivery import DeliverySettings, deliver
 from newsmill.errors import InputError
 from newsmill.operations import cleaning, forgetting, stored_settings
+from newsmill.operations.damaged_inputs import drop_damaged
 from newsmill.operations.retention import RetentionSettings
 from newsmill.report.words import counted
 from newsmill.settings import Settings
@@ -22,6 +23,8 @@ def clean(arguments: Namespace) -> None:
     settings_of(arguments)
     with warehouse.alone("clean", terminal.note, timedelta(minutes=arguments.wait)):
         forgetting.convert_plain_markers(warehouse)
+        for note in drop_damaged(warehouse) if arguments.drop_damaged else ():
+            terminal.note(note)
         if warehouse.forgotten.has_pending():
             terminal.note("An earlier forget did not end, so this finishes it.")
             _erase(arguments, warehouse, terminal, [])

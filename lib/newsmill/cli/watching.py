@@ -1,13 +1,13 @@
 """Running the mill at a terminal, with all noise in a log file and a summary at the end."""
 
 import logging
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from newsmill.cli.terminal import Terminal
 from newsmill.errors import NewsmillError
 from newsmill.mill import Mill
+from newsmill.pipeline.failures import cause
 from newsmill.settings import Settings
 from newsmill.warehouse.records import JobSummary
 from newsmill.warehouse.store import Warehouse
@@ -57,7 +57,7 @@ def _explained(mill: Mill, terminal: Terminal, logged: bool = False) -> Iterator
             logging.exception("The run failed")
             cure = f"The details are in {mill.logbook.summary.log}. {cure}"
         raise NewsmillError(
-            f"{terminal.job or 'the run'} failed: {_cause(error)}. {cure}"
+            f"{terminal.job or 'the run'} failed: {cause(error)}. {cure}"
         ) from error
 
 
@@ -80,11 +80,3 @@ def _summed_up(mill: Mill, terminal: Terminal) -> Iterator[None]:
             close(getattr(error, "exit_status", INTERRUPTED), str(error) or "Interrupted.")
         raise
     close(0, "")
-
-
-def _cause(error: Exception) -> str:
-    """Pick the line that says what went wrong out of Spark's nested traces."""
-    lines = [line.strip() for line in str(error).splitlines()]
-    causes = [line for line in lines if re.match(r"(Caused by: )?[\w.]+(Error|Exception): ", line)]
-    cause = causes[-1] if causes else f"{type(error).__name__}: {lines[0] if lines else ''}"
-    return cause.removeprefix("Caused by: ")[:300].rstrip(". :")
