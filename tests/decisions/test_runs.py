@@ -30,7 +30,7 @@ def hold_back(monkeypatch):
 
 def go_live(site, *more):
     """Give a click of a minute ago, so that the log is no replay."""
-    recent = [click(f"u{n}", 1, 0) | {"clicked_at": datetime.now(UTC) - MINUTE} for n in range(4)]
+    recent = [click(f"u{n}", 1, 0) | {"clicked_at": datetime.now(UTC) - MINUTE} for n in range(30)]
     return site.attempt("run", *more, clicks=recent, settings=SMALL)
 
 
@@ -56,7 +56,9 @@ def test_a_takedown_waits_neither_for_the_gate_nor_for_a_broken_file(stubbed, mo
     assert stubbed.attempt("refresh", articles=[kill], clicks=broken)[0] == 2
     assert stubbed.listed() == delivered(stubbed) == ARTICLES - {"a1"}
     hold_back(monkeypatch)
-    assert stubbed.attempt("run", articles=[{"id": "a2", "deleted_at": NOW}])[0] == 3
+    assert (
+        stubbed.attempt("run", "--until", LATER, articles=[{"id": "a2", "deleted_at": NOW}])[0] == 3
+    )
     assert stubbed.listed() == delivered(stubbed) == ARTICLES - {"a1", "a2"}
     statuses = table(stubbed.warehouse, "articles").set_index("article_id")["status"]
     assert list(statuses[["a1", "a2", "a3"]]) == ["canceled", "withheld", "usable"]
@@ -119,12 +121,14 @@ def test_the_editors_and_operators_settings_stay_until_they_are_mentioned(stubbe
     stubbed.do("refresh", "--conf", conf, settings={"inputs.date_order": "dmy"})
     deliver_to_folder(stubbed)
 
-    printed = stubbed.do(command, settings={**SMALL, "rules.blocked_labels": ["section-0"]})
+    printed = stubbed.do(
+        command, "--until", NOW, settings={**SMALL, "rules.blocked_labels": ["section-0"]}
+    )
     assert 'Kept from the current release: rules.blocked_ids = ["a1"]; inputs.timezone' in printed
     assert stubbed.listed() == delivered(stubbed) == {"a3", "a5", "a7", "a9"}
     inputs = stubbed.warehouse.runs.last().settings["inputs"]
     assert (inputs["timezone"], inputs["date_order"]) == ("Europe/Berlin", "auto")
 
     conf.write_text("[rules]")
-    stubbed.do(command, "--conf", conf, settings=SMALL)
+    stubbed.do(command, "--until", NOW, "--conf", conf, settings=SMALL)
     assert delivered(stubbed) == ARTICLES

@@ -22,7 +22,7 @@ def chosen(frame, context):
             ]
             counts = frame(ARTICLE_COUNTS, rows)
         rows = candidates(
-            articles, counts, None, CandidateSettings(**settings), context
+            articles, counts, None, None, CandidateSettings(**settings), context
         ).to_pylist()
         return {row["article_id"]: row["available_at"] for row in rows}
 

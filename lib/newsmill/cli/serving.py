@@ -15,6 +15,7 @@ from newsmill.cli.options import settings_of
 from newsmill.cli.words import moment, warehouse_of
 from newsmill.delivery.settings import PASSWORD_VARIABLE, DeliverySettings
 from newsmill.errors import InputError
+from newsmill.operations import stored_settings
 from newsmill.serving.app import create_app
 from newsmill.serving.connection import Connection
 from newsmill.serving.guard import TOKEN_VARIABLE, is_loopback
@@ -46,7 +47,7 @@ def prepared(arguments: Namespace) -> tuple[FastAPI, socket.socket]:
 
     def settings_in(release: Release) -> Values:
         settings = Settings(catalog.SECTIONS)
-        settings.update(warehouse.runs.get(release.run).settings, "the run's record")
+        settings.update(stored_settings.of_run(warehouse.runs.get(release.run)), "the run's record")
         return settings.values()
 
     settings = _own_settings(arguments, settings_in(current_release(warehouse, "serve")))

@@ -11,7 +11,7 @@ from newsmill import catalog, demonstration, publisher
 from newsmill.cli.app import main, perform
 from newsmill.cli.arguments import add_force, add_inputs, add_name, add_shared, parse
 from newsmill.cli.building import announce
-from newsmill.cli.options import inputs_of, settings_of
+from newsmill.cli.options import inputs_of, opened, settings_of
 from newsmill.cli.terminal import Terminal
 from newsmill.cli.watching import watched
 from newsmill.cli.words import moment, warehouse_of
@@ -51,8 +51,7 @@ def ingest() -> None:
     arguments = _parse("Store the inputs, and record a run for the other jobs.", add_own)
 
     def step() -> None:
-        settings, terminal = settings_of(arguments), Terminal()
-        warehouse = Warehouse(warehouse_of(arguments), create=True)
+        (warehouse, settings), terminal = opened(arguments), Terminal()
         with watched(warehouse, settings, terminal, arguments.name) as mill:
             run = mill.ingest(inputs_of(arguments), arguments.until)
         terminal.console.print(f"Run {run.number} is recorded, as of {moment(run.until)}.")
@@ -150,7 +149,7 @@ def _resumed(arguments: Namespace, terminal: Terminal) -> Iterator[tuple[Mill, R
     settings = settings_of(arguments, run.settings)
     with watched(warehouse, settings, terminal) as mill:
         mill.logbook.take_up(run)
-        if differences(run.settings, settings.values()):
+        if differences(run.settings, settings.recorded()):
             number, run = run.number, mill.pin(run.commit, run.until)
             mill.logbook.take_up(run)
             terminal.note(

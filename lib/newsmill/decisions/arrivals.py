@@ -81,14 +81,16 @@ class Arrivals:
             | (pc.field("published_at") > arrival)
             | (pc.field("embargoed_until") > arrival)
         )
-        for commit in warehouse.history(last):
-            added = commit.tables.get(ARTICLE_VERSIONS.name)
-            if added is None or commit.number <= self._commit:
+        commits = [c for c in warehouse.history(last) if ARTICLE_VERSIONS.name in c.tables]
+        current = set(warehouse.input_version(ARTICLE_VERSIONS.name, last).paths) - counted
+        for commit in commits:
+            added = commit.tables[ARTICLE_VERSIONS.name]
+            if commit.number <= self._commit:
                 continue
             files = Version(
                 table=ARTICLE_VERSIONS.name,
                 id=f"inputs/{commit.number}",
-                paths=[path for path in added.paths if path not in counted],
+                paths=[path for path in added.paths if path in current],
                 checksums=added.checksums,
             )
             rows = warehouse.read_table(files, _NARROW, is_new)

@@ -100,7 +100,7 @@ ARTICLES = Table(
     ),
 )
 
-# The inputs. They only ever gain files.
+# The inputs. A commit adds files to them.
 # `update_implied` marks a version that gave no `updated_at`, and has another of its times there.
 # `received_at` is when it reached newsmill. Versions that an earlier release stored have none.
 ARTICLE_VERSIONS = Table(
