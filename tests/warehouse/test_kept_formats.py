@@ -10,6 +10,7 @@ import newsmill
 from keep_format import NOW, digest, write
 from live_site import Site
 from newsmill.warehouse.store import Warehouse
+from newsmill.warehouse.view import View
 from small_site import LATER, command
 
 ARCHIVES = sorted(Path(__file__).parent.glob("format-*.tar.gz"))
@@ -28,10 +29,19 @@ def kept(request, tmp_path):
 def test_every_table_is_whole_before_and_after_a_clean(kept, capsys):
     expected = json.loads(kept.with_name("expected.json").read_text())
     assert {"articles", "clicks", "article_vectors", "recommendations"} < expected.keys()
+    stored = View(Warehouse(kept), Warehouse(kept).releases.last())
+    for name, table in expected.items():
+        assert digest(stored.read(name).to_pandas(), table["columns"]) == table["digest"]
+
+    def shown():
+        """These lack the text of the cancelled a1, which `clean` takes off the disk."""
+        results = newsmill.open(kept)
+        return {name: digest(results.table(name), t["columns"]) for name, t in expected.items()}
+
+    before = shown()
     for words in (["status"], ["show", "u1"], ["clean", "--keep", "1"]):
         assert command(capsys, *words, "-w", kept)[0] == 0
-        for name, table in expected.items():
-            assert digest(newsmill.open(kept).table(name), table["columns"]) == table["digest"]
+        assert shown() == before
 
 
 def test_its_models_still_make_lists(spark, kept, tmp_path):

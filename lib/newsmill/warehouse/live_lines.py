@@ -91,7 +91,11 @@ def decode(kind: Kind, line: bytes) -> Event:
         place = error.errors()[0]["loc"]
         fault = f"its {place[0]} is missing or wrong" if place else "it is no JSON object"
         raise Damaged(f"a line of the server's log is damaged: {fault}") from None
-    return parsed.model_dump(exclude_unset=kind == "articles")
+    if kind != "articles":
+        return parsed.model_dump()
+    event = parsed.model_dump(exclude_unset=True)
+    # The lines of an earlier release have no `received_at`.
+    return {"received_at": event["sent_at"]} | event if "sent_at" in event else event
 
 
 def time_of(kind: Kind, event: Event) -> datetime:
