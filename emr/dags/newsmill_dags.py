@@ -1,10 +1,15 @@
 """newsmill's DAGs. newsmill.toml, beside this file, says which there are and what they work on."""
 
+import sys
 from datetime import timedelta
 from pathlib import Path
 
 from airflow.sdk import DAG, chain
 from airflow.timetables.trigger import CronTriggerTimetable
+
+# In Airflow 3.0, `airflow dags test` doesn't put the DAGs' folder on the path.
+sys.path.append(str(Path(__file__).parent))
+
 from newsmill_tasks.alerts import email_on_failure
 from newsmill_tasks.config import Config, Schedule, load
 from newsmill_tasks.on_emr import CleanOnEmr, StartCluster, StepOnEmr, TerminateCluster
