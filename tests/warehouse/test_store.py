@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from newsmill.errors import InputError, NewsmillError
-from newsmill.warehouse.export import export
+from newsmill.warehouse import export
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.records import Version
 from newsmill.warehouse.schemas import TEXT, TEXTS, TIME, Table, columns
@@ -60,7 +60,8 @@ def exported(tmp_path):
 
     def write(name, rows=ROWS):
         files = warehouse.write_table(table, pa.Table.from_pylist(rows, table.schema))
-        export(warehouse, Version(table="t", id="job/key", **dict(files)), tmp_path / name)
+        version = Version(table="t", id="job/key", **dict(files))
+        export.write(tmp_path / name, warehouse.schema(version), warehouse.batches(version))
         return tmp_path / name
 
     return write
