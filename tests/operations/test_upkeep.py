@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -53,6 +53,8 @@ def assert_whole(warehouse):
 
 
 def test_clean_frees_space_and_leaves_kept_releases_as_they_were(warehouse, capsys):
+    # The first one changes rows, since it removes a cancelled text.
+    assert command(capsys, "clean", "--keep", 9, "-w", warehouse.root.address)[0] == 0
     before = {release.number: contents(warehouse, release) for release in warehouse.releases.all()}
     warehouse.root.write("data/clicks/abandoned/part-0.parquet", b"half a file")
     warehouse.root.write("staging/plsi/abandoned/shard", b"")
@@ -85,7 +87,10 @@ def test_clean_folds_commits_without_changing_a_row(spark, tmp_path):
     clicks = warehouse.input_version("clicks", 4)
     assert (clicks.id, clicks.rows, len(clicks.paths)) == ("inputs/4", 4, 2)
     assert sorted(warehouse.read_table(clicks)["user_id"].to_pylist()) == ["u0", "u1", "u2", "u3"]
-    assert default_until(warehouse, 4) == (NOW + 75 * MINUTE + timedelta(seconds=1), 0)
+    assert default_until(warehouse, 4, datetime.now(UTC)) == (
+        NOW + 75 * MINUTE + timedelta(seconds=1),
+        0,
+    )
     assert mill.ingest([("clicks", str(logs[1]))]).commit == 4
 
 
