@@ -10,9 +10,9 @@ import pytest
 
 PROJECT = Path(__file__).parents[2]
 EXCEPTIONS = PROJECT / "emr/dags/newsmill_tasks/exceptions.py"
-OLDEST = "3.0.6"
-# Each was imported in that version, with the providers of its time: amazon 9.12, apache-spark 5.3,
-# smtp 2.2 and standard 1.6. Try a new one there before adding it.
+OLDEST = "3.1.0"
+# Each was imported in that version, with the providers of its time: amazon 9.15, apache-spark 5.3,
+# smtp 2.3 and standard 1.9. Try a new one there before adding it.
 IN_THE_OLDEST = {
     "airflow.sdk": {"BaseOperator", "Connection", "Context", "DAG", "chain"},
     "airflow.timetables.trigger": {"CronTriggerTimetable"},

@@ -11,10 +11,9 @@ from airflow.sdk import BaseOperator, Connection, Context
 from newsmill_tasks.config import Config, OneMachine, Yarn
 from newsmill_tasks.exceptions import AirflowFailException
 from newsmill_tasks.operators import insist_on_fresh, judged, until_of
-from newsmill_tasks.password import password_file, valkey_password
+from newsmill_tasks.password import password_file, password_variable
 from newsmill_tasks.steps import (
     PASSWORD_FILE_VARIABLE,
-    PASSWORD_VARIABLE,
     Step,
     run_name,
     taking_inputs,
@@ -96,9 +95,7 @@ class Command(BaseOperator):
         self._hook = SubprocessHook()
         command = [self.config.python, "-m", "newsmill", self.task_id, *arguments]
         command += [f"--conf={path}" for path in self.conf]
-        password = valkey_password(self.config)
-        variables = os.environ | ({PASSWORD_VARIABLE: password} if password else {})
-        result = self._hook.run_command(command, env=variables)
+        result = self._hook.run_command(command, env=os.environ | password_variable(self.config))
         if result.exit_code:
             kind = AirflowFailException if result.exit_code == BAD_INPUT else RuntimeError
             raise kind(f"{self.task_id} ended with status {result.exit_code}. {result.output}")

@@ -9,14 +9,15 @@ from airflow.sdk import Connection
 
 from newsmill_tasks.config import Config
 from newsmill_tasks.exceptions import AirflowFailException
+from newsmill_tasks.steps import PASSWORD_VARIABLE
 
 
-def valkey_password(config: Config) -> str | None:
+def password_variable(config: Config) -> dict[str, str]:
     """Call it only within a task. Airflow then masks the password in that task's log."""
     if config.valkey_connection is None:
-        return None
+        return {}
     if password := Connection.get(config.valkey_connection).password:
-        return password
+        return {PASSWORD_VARIABLE: password}
     raise AirflowFailException(
         f"The connection {config.valkey_connection} has no password. "
         "Give it one, or delete valkey_connection from newsmill.toml."
@@ -26,11 +27,10 @@ def valkey_password(config: Config) -> str | None:
 @contextmanager
 def password_file(config: Config) -> Iterator[Path | None]:
     """Keep the password for a while in a folder that only this user can open."""
-    password = valkey_password(config)
-    if password is None:
+    if config.valkey_connection is None:
         yield None
         return
     with TemporaryDirectory(prefix="newsmill-") as folder:
         file = Path(folder, "valkey-password")
-        file.write_text(password, "utf-8")
+        file.write_text(password_variable(config)[PASSWORD_VARIABLE], "utf-8")
         yield file
