@@ -1,8 +1,10 @@
 import random
 from datetime import UTC, datetime, timedelta
+from unittest.mock import Mock
 
 import pytest
 
+from newsmill.decisions import rules
 from newsmill.decisions.rules import EDITOR, Statement, standing
 
 TEXT = {"headline": "Flood"}
@@ -119,3 +121,15 @@ def test_a_version_whose_text_is_not_in_use_restricts_but_lifts_nothing():
     later = Statement.of(row | {"expires_at": at(40)}).uncounted()
     result = standing([Statement.of({"received_at": at(11), **DOWN}), later])
     assert (result.status, result.expires_at) == ("withheld", at(40))
+
+
+@pytest.mark.parametrize("restriction", [DOWN, UP | {"expires_at": at(10**6)}], ids=str)
+@pytest.mark.parametrize("is_lifted", [False, True])
+def test_a_long_history_takes_few_comparisons(monkeypatch, restriction, is_lifted):
+    """A CMS may send each draft that it saves, or its whole archive every few minutes."""
+    history = [TEXT | restriction] * 300 + [FIX | UP] * 300 * is_lifted
+    compare = Mock(wraps=rules._has_higher_number)
+    monkeypatch.setattr(rules, "_has_higher_number", compare)
+    result = after(*history)
+    assert (result.status == "usable" and result.expires_at is None) == is_lifted
+    assert compare.call_count < 10 * len(history)

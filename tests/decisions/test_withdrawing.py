@@ -10,9 +10,11 @@ import pytest
 
 import newsmill
 from integration.servers import wait_for
-from live_site import DAY, HOUR, Site, article
+from live_site import DAY, HOUR, Site, article, click
+from newsmill.decisions.arrivals import Arrivals
+from newsmill.decisions.standings import Standings
 from newsmill.delivery import deliver
-from newsmill.warehouse.schemas import ARTICLES, DUPLICATES, RECOMMENDATIONS
+from newsmill.warehouse.schemas import ARTICLES, DUPLICATES, RECOMMENDATIONS, RESTRICTIONS
 from small_site import command, copy_of, table
 
 
@@ -255,3 +257,69 @@ def test_withdrawing_imports_no_spark(site):
     words = ["withdraw", "a3", "-w", site.warehouse.root.address]
     subprocess.run([sys.executable, "-c", program, *words], check=True, capture_output=True)
     assert site.places("a3") == set()
+
+
+def test_a_posted_takedown_counts_though_it_is_dated_ahead(site):
+    server, ahead = site.serve(), datetime.now(UTC) + DAY
+    server.post("articles", {"article_id": "a3", "status": "withheld", "updated_at": ahead})
+    assert site.places("a3") == set()
+    lifting = {"article_id": "a3", "status": "usable"}
+    assert server.send("articles", lifting | {"updated_at": ahead}).status_code == 422
+    server.post("articles", lifting | {"updated_at": datetime.now(UTC)})
+    assert site.places("a3") == EVERYWHERE
+
+
+def test_an_address_finds_what_a_feed_gave_with_tracking_and_nothing_more(site):
+    server, page = site.serve(), "https://news.example/show"
+    server.post("articles", article(20, url=f"{page}?id=7&at_medium=RSS"), article(21, url=page))
+    assert "Withdrew: a20" in site.do("withdraw", f"{page}?id=7")
+    assert "Was not withheld" in site.do("restore", "a21")
+
+
+def test_an_address_that_several_articles_share_cancels_none(site):
+    address = "https://news.example/weather"
+    site.serve().post("articles", *(article(n, url=address) for n in (20, 21)))
+    printed = site.do("withdraw", address, "a3", "--final", status=2)
+    assert "Withdrew: a20 Withdrew: a21 Cancelled for good: a3" in printed
+    assert "is the address of 2 articles" in printed
+    assert "Restored: a21" in site.do("restore", "a21")
+
+
+def test_a_site_without_articles_can_withdraw_what_only_its_server_knows(trained, tmp_path, capsys):
+    with Newsroom(copy_of(trained, tmp_path), tmp_path) as site:
+        site.capsys, server = capsys, site.serve()
+        server.post("clicks", click("u0", "a99", 1))
+        assert "a99" in server.ids()
+        site.do("withdraw", "a99")
+        wait_for(lambda: "a99" not in server.ids())
+
+
+@pytest.mark.parametrize("failing", ["decided", "posted", "stored"])
+def test_a_failed_read_loses_no_takedown_and_holds_up_no_other(site, monkeypatch, failing):
+    def fail():
+        raise OSError("The disk is away.")
+
+    standings = Standings(site.warehouse, site.warehouse.releases.last())
+    site.do("withdraw", "a3")
+    site.serve().post("articles", {"article_id": "a4", "status": "withheld"})
+    with monkeypatch.context() as patch:
+        patch.setattr(standings._arrivals, failing, fail)
+        with pytest.raises(OSError, match="away"):
+            standings.follow()
+    assert standings.are_public(["a3"])[0] == (failing == "decided")
+    standings.follow()
+    assert not standings.are_public(["a3", "a4"]).any()
+
+
+def test_a_takedown_waits_for_no_search_of_the_stored_versions(site, monkeypatch):
+    server = site.serve()
+    server.post("articles", article(4, headline="Update"))
+    monkeypatch.delattr(Arrivals, "pasts")
+    server.post("articles", *({"article_id": name, "status": "withheld"} for name in ("a3", "a4")))
+    assert site.places("a3") == site.places("a4") == set()
+
+
+def test_restore_says_when_the_release_was_built_without_the_article(site):
+    rows = [{"article_id": "a3", "status": "withheld", "is_described": True}]
+    site.plant((RESTRICTIONS, pa.Table.from_pylist(rows, RESTRICTIONS.schema)))
+    assert "returns to stored lists and search with the next refresh" in site.do("restore", "a3")

@@ -3,17 +3,13 @@
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from newsmill.formats.tracking import TRACKING
 from newsmill.pipeline.job import Context, NothingToDo, job
 from newsmill.warehouse.schemas import CLICKS, IMPRESSIONS
 
 ADDRESS = r"(?i)^(https?://|/|[\w-]+(\.[\w-]+)+(:\d+)?/)"
 PARTS = (
     r"(?i)^(?:https?:)?(?://)?(?:(?:www|m|amp)\.)?([^/?#:]*)(?::\d+)?([^?#]*)\??([^#]*)(#[!/].*)?"
-)
-TRACKING = (
-    r"(?i)^(utm_\w+|\w*clid|[gw]braid|mc_[ce]id|_ga|_gl|igshid|ocid|cmpid|icid|ito|smid|xtor|wt[._]\w+"
-    r"|(pk|mtm|at|ns)_\w+|_hs\w+|mkt_tok|ref|referrer|amp"
-    r"|gad_\w+|srsltid|source|src|from|via|rss)(=|$)"
 )
 
 

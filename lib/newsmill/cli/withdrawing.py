@@ -14,14 +14,16 @@ from newsmill.decisions.public_view import PublicView
 from newsmill.decisions.rules import CANCELED, USABLE, WITHHELD
 from newsmill.delivery import deliver_takedowns
 from newsmill.errors import InputError
+from newsmill.formats.ap_ids import todays_id
 from newsmill.warehouse.schemas import FOREVER
-from newsmill.warehouse.view import View
 
 
 def withdraw(arguments: Namespace) -> None:
     command = _Command(arguments)
     headlines = command.headlines(command.ids)
-    command.decide("cancel" if arguments.final else "withdraw", command.ids)
+    final = command.unambiguous_ids() if arguments.final else []
+    command.decide("cancel", final)
+    command.decide("withdraw", [name for name in command.ids if name not in final])
     for name in command.ids:
         done = "Cancelled for good" if command.standing(name)["status"] == CANCELED else "Withdrew"
         command.say(f"{done}: {headlines[name]}")
@@ -29,8 +31,8 @@ def withdraw(arguments: Namespace) -> None:
         command.say("These near-duplicates are still public:", style="yellow")
         for title in command.headlines(twins).values():
             command.say(f"  {title}")
-        final = ["--final"] * arguments.final
-        command.say(f"To take them down too: {command_line(arguments, 'withdraw', *twins, *final)}")
+        flags = ["--final"] * arguments.final
+        command.say(f"To take them down too: {command_line(arguments, 'withdraw', *twins, *flags)}")
     command.finish()
 
 
@@ -48,16 +50,16 @@ def restore(arguments: Namespace) -> None:
         command.say(f"{done}: {title}")
         if remark := _why_hidden(command.standing(name)):
             command.say(f"  {remark}", style="yellow")
+        elif command.was_built_without(name):
+            command.say("  It returns to stored lists and search with the next refresh.")
     command.finish()
 
 
 class _Command:
     def __init__(self, arguments: Namespace) -> None:
         self._warehouse, self._console = open_warehouse(arguments)
-        release = self._warehouse.releases.last()
-        self._view = PublicView(self._warehouse, release)
-        self._stored = View(self._warehouse, release)
-        found = find(self._view, [word.strip() for word in arguments.articles])
+        self._view = PublicView(self._warehouse, self._warehouse.releases.last())
+        self._found = found = find(self._view, [word.strip() for word in arguments.articles])
         self.ids = list(dict.fromkeys(name for ids in found.values() for name in ids))
         self.faults = [
             f"No article has the id or URL {word!r}. newsmill search finds ids by their words."
@@ -68,6 +70,19 @@ class _Command:
     def say(self, text: str, style: str = "") -> None:
         self._console.print(printable(text), style=style, soft_wrap=True)
 
+    def unambiguous_ids(self) -> list[str]:
+        """Leave out the articles that only a shared address names, since a site may reuse one."""
+        certain = set()
+        for word, ids in self._found.items():
+            if len(set(map(todays_id, ids))) > 1:
+                self.faults.append(
+                    f"{word!r} is the address of {len(ids):,} articles, so they are only "
+                    "withdrawn. Cancel by id, and restore those that you didn't mean."
+                )
+            else:
+                certain.update(ids)
+        return [name for name in self.ids if name in certain]
+
     def decide(self, action: Action, ids: list[str]) -> None:
         if ids:
             decide(self._warehouse, action, ids)
@@ -77,6 +92,10 @@ class _Command:
         rows = self._view.standings.table().filter(pc.field("article_id") == article_id)
         return next(iter(rows.to_pylist()), {"status": USABLE})
 
+    def was_built_without(self, article_id: str) -> bool:
+        is_withheld = (pc.field("article_id") == article_id) & (pc.field("status") == WITHHELD)
+        return bool(self._view.standings.released.filter(is_withheld))
+
     def headlines(self, ids: list[str]) -> dict[str, str]:
         """Give each id with its headline, where the release has one."""
         rows = self._view.rows("articles", ["headline"], "article_id", ids)
@@ -84,9 +103,9 @@ class _Command:
         return {name: f"{name}{known.get(name, '')}" for name in ids}
 
     def public_twins(self) -> list[str]:
-        own = self._stored.rows("duplicates", ["canonical_id"], "article_id", self.ids)
+        own = self._view.rows("duplicates", ["canonical_id"], "article_id", self.ids)
         groups = [row["canonical_id"] for row in own]
-        rows = self._stored.rows("duplicates", ["article_id"], "canonical_id", groups)
+        rows = self._view.rows("duplicates", ["article_id"], "canonical_id", groups)
         twins = sorted(row["article_id"] for row in rows)
         return list(compress(twins, self._view.standings.are_public(twins)))
 
@@ -102,7 +121,7 @@ def _why_hidden(standing: dict) -> str | None:
     if standing["status"] != USABLE:
         return "A newer version has arrived, so it returns with the next refresh."
     if (end := standing.get("expires_at")) and end <= now:
-        return f"It stays hidden, since it expired at {moment(end)}."
+        return f"It stays hidden, since it expired at {moment(end)}. Give it a later expires_at."
     if start >= FOREVER:
         return "It stays hidden under an embargo that has no end yet."
     return f"It stays hidden until {moment(start)}." if start > now else None

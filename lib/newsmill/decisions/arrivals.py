@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from newsmill.decisions.log import decisions
@@ -18,9 +17,10 @@ from newsmill.decisions.rules import (
     WITHHELD,
     Statement,
 )
+from newsmill.warehouse.among import Among
 from newsmill.warehouse.live_log import LogReader
 from newsmill.warehouse.records import Version
-from newsmill.warehouse.schemas import ARTICLE_VERSIONS, ARTICLES, TEXT
+from newsmill.warehouse.schemas import ARTICLE_VERSIONS, ARTICLES
 from newsmill.warehouse.view import View
 
 Row = dict[str, Any]
@@ -97,6 +97,7 @@ class Arrivals:
             restricted = rows.filter(may_restrict)["article_id"].combine_chunks()
             is_restricted = pc.field("article_id").isin(restricted)
             others = rows.filter(~is_restricted)
+            # Making a datetime for each row is slow, and a commit has few distinct ones.
             times = others["received_at"].combine_chunks().dictionary_encode()
             distinct = [*times.dictionary.to_pylist(), EARLIEST]
             places = times.indices.fill_null(-1).to_pylist()
@@ -112,16 +113,12 @@ class Arrivals:
         return self._warehouse.input_version(name, self._counted_commit, self._cutoff)
 
     def pasts(self, ids: list[str]) -> dict[str, Past]:
-        """Only these tell whether a version is new, and whether it changes the text."""
+        """Read these articles' counted versions, which tell a new version from a repeated one."""
         rows = self._view.rows(ARTICLES.name, list(TEXT_FIELDS), "article_id", ids)
         texts = {row["article_id"]: Statement.of(row).text for row in rows}
         pasts = {name: Past([], texts.get(name)) for name in ids}
-        counted, wanted = self._counted(), pc.field("article_id").isin(pa.array(ids, TEXT))
-        for path in counted.paths:
-            file = counted.model_copy(update={"paths": [path]})
-            if not len(self._warehouse.read_table(file, ["article_id"], wanted)):
-                continue
-            for row in self._warehouse.read_table(file, where=wanted).to_pylist():
+        for rows in self._warehouse.batches(self._counted(), among=Among("article_id", ids)):
+            for row in rows.to_pylist():
                 if statement := Statement.of(row).as_of(self._cutoff):
                     pasts[row["article_id"]].statements.append(statement)
         return pasts

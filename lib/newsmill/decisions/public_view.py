@@ -11,6 +11,7 @@ from newsmill.decisions import canceled
 from newsmill.decisions.reasons import shortened, without_names
 from newsmill.decisions.rules import BANS, TIMES
 from newsmill.decisions.standings import Standings
+from newsmill.warehouse.among import Among
 from newsmill.warehouse.columns import Column, positions
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.schemas import ARTICLES, BLOCKED, RECOMMENDATIONS, TEXT, TRENDING
@@ -59,15 +60,17 @@ class PublicView(View):
         ids = pa.array(ids, TEXT) if isinstance(ids, list) else ids
         return self.standings.are_public(ids) & (positions(ids, self._banned) < 0)
 
-    def batches(self, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        batches: Iterator[pa.Table]
+    def batches(
+        self, name: str, columns: list[str] | None = None, among: Among | None = None
+    ) -> Iterator[pa.Table]:
         if name in LISTS:
-            batches = (self._listed(name, rows) for rows in self._stored.batches(name))
+            batches = (self._listed(name, rows) for rows in self._stored.batches(name, None, among))
         elif name in canceled.BLANKED or name in canceled.DROPPED:
             keyed = columns and list(dict.fromkeys(["article_id", *columns]))
-            batches = (self._current(name, rows) for rows in self._stored.batches(name, keyed))
+            stored = self._stored.batches(name, keyed, among)
+            batches = (self._current(name, rows) for rows in stored)
         else:
-            batches = self._stored.batches(name, columns)
+            return self._stored.batches(name, columns, among)
         return (rows.select(columns) if columns else rows for rows in batches)
 
     def readers_touched_by(self, ids: list[str]) -> pa.Array:
@@ -121,7 +124,7 @@ class PublicView(View):
         return np.array([not self._is_shown[name] for name in ids], bool)
 
     def _headlines(self, ids: pa.Array) -> set[str]:
-        rows = self._stored.rows(ARTICLES.name, ["headline"], "article_id", ids) if ids else []
+        rows = self._stored.rows(ARTICLES.name, ["headline"], "article_id", ids)
         return {shortened(row["headline"]) for row in rows if row["headline"] is not None}
 
     @cached_property

@@ -25,7 +25,7 @@ def shortened(headline: str) -> str:
 
 def without_names(
     reasons: Column, headlines: Collection[str], are_hidden: Callable[[list[str]], np.ndarray]
-) -> pa.Array:
+) -> Column:
     """Reword the reasons that quote one of these shortened headlines, or name a hidden id."""
     coded = pa.chunked_array([reasons], TEXT) if isinstance(reasons, pa.Array) else reasons
     coded = coded.combine_chunks().dictionary_encode()
@@ -33,7 +33,7 @@ def without_names(
     found = {n: match for n, text in enumerate(texts) if (match := _NAMING.fullmatch(text))}
     ids = [match[3] for match in found.values() if match[3] is not None]
     hidden = {name for name, is_hidden in zip(ids, are_hidden(ids), strict=True) if is_hidden}
-    for place, match in found.items():
-        if match[2] in headlines or match[3] in hidden:
-            texts[place] = match[1] + UNNAMED
-    return pa.array(texts, TEXT).take(coded.indices)
+    naming = {n: match for n, match in found.items() if match[2] in headlines or match[3] in hidden}
+    for place, match in naming.items():
+        texts[place] = match[1] + UNNAMED
+    return pa.array(texts, TEXT).take(coded.indices) if naming else reasons

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, Self
 
 from newsmill.warehouse.schemas import LABEL_FIELDS
@@ -151,17 +152,16 @@ class Statement:
 
 def standing(statements: Iterable[Statement]) -> Standing:
     history = _History(statements)
-    takedowns = history.holding(lambda s: s.is_takedown, history.lifts_takedown)
-    status = WITHHELD if takedowns else USABLE
+    takedown = history.takedown()
+    status = WITHHELD if takedown else USABLE
     if any(s.status == CANCELED for s in history.statements):
         status = CANCELED
-    embargoes, expiries = map(history.limits, ("embargoed_until", "expires_at"))
     return Standing(
         status,
         published_at=history.published_at(),
-        embargoed_until=max(embargoes, default=None),
-        expires_at=min(expiries, default=None),
-        withheld_at=max((s.received_at for s in takedowns if s.has_arrival), default=None),
+        embargoed_until=history.limit("embargoed_until", latest_first=True),
+        expires_at=history.limit("expires_at", latest_first=False),
+        withheld_at=takedown.received_at if takedown and takedown.has_arrival else None,
         is_described=any(s.is_described for s in history.statements),
     )
 
@@ -171,36 +171,37 @@ class _History:
         self.statements = sorted(statements, key=lambda s: (s.arrival, s.order))
         self._repeats = _repeats(self.statements)
 
-    def holding(
-        self, restricts: Callable[[Statement], Any], lifts: Callable[[Statement, Statement], bool]
-    ) -> list[Statement]:
-        """Give the restrictions of one kind that no statement lifts."""
-        lifters = [s for s in reversed(self.statements) if s.can_lift]
-        restrictions = filter(restricts, self.statements)
-        return [old for old in restrictions if not any(lifts(new, old) for new in lifters)]
-
-    def lifts_takedown(self, new: Statement, old: Statement) -> bool:
-        if new.is_restore:
-            return new.arrival > old.arrival
-        return new.status == USABLE and old.source != EDITOR and self._follows(new, old)
-
-    def limits(self, field: str) -> list[datetime]:
-        """Give the embargoes or the expiries that hold."""
+    def takedown(self) -> Statement | None:
+        """Give the latest takedown that holds."""
 
         def lifts(new: Statement, old: Statement) -> bool:
-            # One that came without a text or a number is no part of the versions, so they keep it.
-            is_apart = old.text is None and old.version is None
-            releases = new.status == USABLE and new.text is not None and not is_apart
+            if new.is_restore:
+                return new.arrival > old.arrival
+            return new.status == USABLE and old.source != EDITOR and self._follows(new, old)
+
+        return self._first_holding([s for s in reversed(self.statements) if s.is_takedown], lifts)
+
+    def limit(self, field: str, latest_first: bool) -> datetime | None:
+        """Give the strictest embargo, or the strictest expiry, that holds."""
+
+        def lifts(new: Statement, old: Statement) -> bool:
+            # Only another limit replaces one that came without a text or a number.
+            is_bare = old.text is None and old.version is None
+            releases = new.status == USABLE and new.text is not None and not is_bare
             if not (getattr(new, field) or releases):
                 return False
             return _has_higher_number(new, old) or self._follows(new, old)
 
-        return [getattr(s, field) for s in self.holding(lambda s: getattr(s, field), lifts)]
+        time = attrgetter(field)
+        limits = sorted(filter(time, self.statements), key=time, reverse=latest_first)
+        holding = self._first_holding(limits, lifts)
+        return time(holding) if holding else None
 
     def published_at(self) -> datetime | None:
         """Give the earliest date, unless a later one is scheduled. A draft's is the last resort."""
-        scheduled = self.holding(
-            lambda s: s.is_scheduled,
+        plans = [s for s in self.statements if s.is_scheduled]
+        scheduled = self._first_holding(
+            sorted(plans, key=attrgetter("published_at"), reverse=True),
             lambda new, old: bool(new.published_at) and self._follows(new, old),
         )
         described = [s for s in self.statements if s.is_described]
@@ -210,7 +211,22 @@ class _History:
             or [s.updated_at for s in described if s.updated_at]
         )
         first = min(dates, default=None)
-        return max(filter(None, [first, *(s.published_at for s in scheduled)]), default=None)
+        return max(filter(None, [first, scheduled and scheduled.published_at]), default=None)
+
+    def _first_holding(
+        self, restrictions: list[Statement], lifts: Callable[[Statement, Statement], bool]
+    ) -> Statement | None:
+        """Give the first of these that no statement lifts."""
+        if not restrictions:
+            return None
+        lifters = [s for s in reversed(self.statements) if s.can_lift]
+        for old in restrictions:
+            place = next((n for n, new in enumerate(lifters) if lifts(new, old)), None)
+            if place is None:
+                return old
+            # It is likely to lift the next one too, which keeps a long history's cost linear.
+            lifters.insert(0, lifters.pop(place))
+        return None
 
     def _follows(self, new: Statement, old: Statement) -> bool:
         """Tell whether a version is certainly a newer word than a restriction."""

@@ -5,7 +5,6 @@ from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime, timedelta
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +22,7 @@ from newsmill.decisions.rules import (
     Standing,
     Statement,
 )
-from newsmill.formats.ap_ids import ITEM_IN_URI, item_id
+from newsmill.formats.ap_ids import ITEM_IN_URI, todays_id
 from newsmill.warehouse.columns import Column, positions, to_hours
 from newsmill.warehouse.records import Release, Run
 from newsmill.warehouse.schemas import ARTICLES, RESTRICTIONS, TEXT
@@ -34,11 +33,13 @@ from newsmill.warehouse.view import View
 # built, stays in it.
 REPLAY = timedelta(days=7)
 UNKNOWN = Standing(is_described=False)
+# An article's id, and a statement about it.
+Stated = tuple[str, Statement]
 
 
 @dataclass
 class _News:
-    """What has been stated about an article since the release."""
+    """What has been stated about an article since the release. A server has the `shown` texts."""
 
     arrived: set[Statement] = field(default_factory=set)
     shown: set[Statement] = field(default_factory=set)
@@ -69,33 +70,34 @@ class Standings:
         self._pasts: dict[str, Past] = {}
         self._changed: dict[str, Standing] = {}
         self._unsettled = set(self._copies)
+        self._waiting: set[Stated] = set()
         self._table: pa.Table | None = None
         self.follow()
 
     def follow(self) -> None:
         """Take in the decisions, and the versions in files or servers' logs, that are new."""
         with self._following:
-            arrivals = self._arrivals
-            for row in chain(arrivals.decided(), arrivals.posted(), arrivals.stored()):
-                with self._lock:
-                    self._news[row["article_id"]].arrived.add(Statement.of(row))
-                    self._unsettled.add(row["article_id"])
-            self._settle()
+            arrivals, waiting = self._arrivals, self._waiting
+            try:
+                for read in (arrivals.decided, arrivals.posted, arrivals.stored):
+                    waiting.update(_stated(read()))
+                self._read_for(waiting)
+            except Exception:
+                # What could not be read may forbid a lifting, but never a takedown.
+                self._take({(name, s) for name, s in waiting if s.is_takedown})
+                raise
+            self._take(waiting)
+            waiting.clear()
 
     def prepare(self, rows: list[Row]) -> None:
         """Read what `post` will need for these versions, so that it is quick."""
-        ids = {row["article_id"] for row in rows}
-        restricted = {row["article_id"] for row in rows if Statement.of(row).uncounted()}
-        self._read_released(ids)
-        self._read_pasts([name for name in ids if name in restricted or self._is_restricted(name)])
+        # Those of a request have no time of arrival yet.
+        now = {"received_at": datetime.now(UTC)}
+        self._read_for(_stated(now | row for row in rows))
 
     def post(self, rows: Iterable[Row]) -> None:
         """Take in versions whose texts the caller shows, as a server does."""
-        with self._lock:
-            for row in rows:
-                self._news[row["article_id"]].shown.add(Statement.of(row))
-                self._unsettled.add(row["article_id"])
-            self._settle()
+        self._take(_stated(rows), is_shown=True)
 
     def changed(self, article_id: str) -> Standing:
         """Give the standing of an article that is among `changes`."""
@@ -130,13 +132,16 @@ class Standings:
     def canceled(self) -> pa.Array:
         return self.table().filter(pc.field("status") == CANCELED)["article_id"].combine_chunks()
 
-    def _settle(self) -> None:
+    def _take(self, stated: Iterable[Stated], is_shown: bool = False) -> None:
         with self._lock:
+            for name, statement in stated:
+                news = self._news[name]
+                (news.shown if is_shown else news.arrived).add(statement)
+                self._unsettled.add(name)
             ids = set(self._unsettled)
-            items = {_todays_id(name) for name in ids} & self._copies.keys()
+            items = {todays_id(name) for name in ids} & self._copies.keys()
             ids.update(items, *(self._copies[item] for item in items))
-            self._read_released(ids)
-            self._read_pasts([n for n in ids if self._is_restricted(n) and self._may_lift(n)])
+            self._read_stored({name: self._news[name].all() for name in ids})
             found = {name: self._standing(name) for name in ids}
             for item in items:
                 found |= _shared_takedown(item, self._copies[item], found)
@@ -147,27 +152,24 @@ class Standings:
                 self.changes += found
             self._unsettled.clear()
 
-    def _is_restricted(self, name: str) -> bool:
-        released = self._released_by_id[name]
-        is_scheduled = released.published_at and released.published_at > datetime.now(UTC)
-        is_limited = released.embargoed_until or released.expires_at or is_scheduled
-        restricts = any(s.uncounted() for s in self._news[name].all())
-        return bool(released.status != USABLE or is_limited or restricts)
+    def _read_for(self, coming: Iterable[Stated]) -> None:
+        """Read ahead of `_take`, whose lock a server's requests wait for."""
+        news: dict[str, set[Statement]] = defaultdict(set)
+        for name, statement in coming:
+            news[name].add(statement)
+        with self._lock:
+            for name, statements in news.items():
+                statements |= self._news[name].all()
+        self._read_stored(news)
 
-    def _may_lift(self, name: str) -> bool:
-        versions = [s for s in self._news[name].all() if s.source != EDITOR]
-        is_restored = any(s.is_restore for s in self._news[name].all())
-        return any(is_restored or not s.is_takedown for s in versions)
-
-    def _read_released(self, ids: set[str]) -> None:
-        if new := [name for name in ids if name not in self._released_by_id]:
+    def _read_stored(self, news: dict[str, set[Statement]]) -> None:
+        """Look up these articles' released standings and, where the news needs it, their pasts."""
+        if new := [name for name in news if name not in self._released_by_id]:
             rows = self.released.filter(pc.field("article_id").isin(new)).to_pylist()
             found = {row.pop("article_id"): Standing(**row) for row in rows}
             self._released_by_id |= dict.fromkeys(new, UNKNOWN) | found
-
-    def _read_pasts(self, ids: list[str]) -> None:
-        known = (name for name in ids if self._released_by_id[name] is not UNKNOWN)
-        if new := [name for name in known if name not in self._pasts]:
+        unread = (name for name in news if name not in self._pasts)
+        if new := [name for name in unread if _may_lift(news[name], self._released_by_id[name])]:
             self._pasts |= self._arrivals.pasts(new)
 
     def _standing(self, name: str) -> Standing:
@@ -198,6 +200,22 @@ class Standings:
                 yield restriction
 
 
+def _stated(rows: Iterable[Row]) -> Iterator[Stated]:
+    return ((row["article_id"], Statement.of(row)) for row in rows)
+
+
+def _may_lift(news: set[Statement], released: Standing) -> bool:
+    """Tell whether a new version may lift a restriction. Only then is the past worth reading."""
+    if released is UNKNOWN or all(s.source == EDITOR for s in news):
+        return False
+    last = max(s.arrival for s in news)
+    if all(s.is_takedown for s in news if s.arrival == last):
+        return False
+    is_scheduled = released.published_at and released.published_at > datetime.now(UTC)
+    is_limited = released.embargoed_until or released.expires_at or is_scheduled
+    return bool(released.status != USABLE or is_limited or any(s.uncounted() for s in news))
+
+
 def _released(view: View, run: Run | None) -> pa.Table:
     rows = RESTRICTIONS.schema.empty_table()
     if ARTICLES.name in view:
@@ -223,12 +241,8 @@ def _copies(ids: Column) -> dict[str, list[str]]:
     """Find the articles that are stored under an address of AP's, or with spaces around the id."""
     copies = defaultdict(list)
     for name in ids.filter(pc.match_substring_regex(ids, rf"{ITEM_IN_URI}|^\s|\s$")).to_pylist():
-        copies[_todays_id(name)].append(name)
+        copies[todays_id(name)].append(name)
     return dict(copies)
-
-
-def _todays_id(name: str) -> str:
-    return item_id(name) or name.strip()
 
 
 def _shared_takedown(

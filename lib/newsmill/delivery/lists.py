@@ -74,7 +74,7 @@ class Lists:
         listed: set[str] = set()
         written = 0
         with pa.ipc.new_file(scratch, RECOMMENDATIONS.schema) as writer:
-            for rows in _gathered(self._stored(RECOMMENDATIONS)):
+            for rows in _gathered(self._stored(RECOMMENDATIONS)) if self.buckets else ():
                 listed.update(pc.unique(rows["article_id"]).to_pylist())
                 piles = _hashes(rows["user_id"]) % self._pile_count
                 (dealt,) = rows.take(np.argsort(piles)).combine_chunks().to_batches()

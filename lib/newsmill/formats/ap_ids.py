@@ -10,3 +10,8 @@ def item_id(uri: str) -> str | None:
     """Give the item id in an address of AP's Media API, and None for any other text."""
     found = re.match(ITEM_IN_URI, uri)
     return found[1] if found else None
+
+
+def todays_id(stored: str) -> str:
+    """Give the id under which an article would be stored if it arrived now."""
+    return item_id(stored) or stored.strip()

@@ -21,6 +21,7 @@ from pydantic import (
 )
 from pydantic_core import from_json
 
+from newsmill.decisions.rules import Statement
 from newsmill.formats import posted
 from newsmill.formats.records import Unreadable
 from newsmill.formats.settings import InputSettings
@@ -42,6 +43,7 @@ MAX_K = 100
 MAX_EXCLUDED = 500
 MAX_TARGETS = 20
 AHEAD_MINUTES = 5
+AHEAD = f"it is over {AHEAD_MINUTES} minutes ahead: check the sender's clock"
 SOURCE = "POST /articles"
 TICK = timedelta(microseconds=1)
 
@@ -78,10 +80,14 @@ def _in_utc(time: datetime, info: ValidationInfo) -> datetime:
     return time.replace(tzinfo=zone).astimezone(UTC)
 
 
+def _is_ahead(time: datetime, limits: Limits) -> bool:
+    return time > limits.now + timedelta(minutes=AHEAD_MINUTES)
+
+
 def _not_ahead(time: datetime, info: ValidationInfo) -> datetime:
     assert info.context
-    if time > info.context.now + timedelta(minutes=AHEAD_MINUTES):
-        raise ValueError(f"it is over {AHEAD_MINUTES} minutes ahead: check the sender's clock")
+    if _is_ahead(time, info.context):
+        raise ValueError(AHEAD)
     return time
 
 
@@ -138,7 +144,6 @@ _FIELDS: dict[str, Any] = {
     **{f.name: (_TYPES[f.type] | None, None) for f in ARTICLES.schema if f.name != "source"},
     "article_id": (Id, ...),
     "status": (Annotated[str, BeforeValidator(_from_number)] | None, None),
-    "updated_at": (Past | None, None),
 }
 _SHAPES: dict[Kind, type[_Sent]] = {
     "clicks": _Click,
@@ -158,9 +163,7 @@ def events(kind: Kind, body: bytes, edition: Edition) -> list[Event]:
     for number, entry in enumerate(entries):
         try:
             event = _SHAPES[kind].model_validate(entry, context=limits).model_dump()
-            found.append(
-                _article(event, limits.inputs) if kind == "articles" else _dated(event, now)
-            )
+            found.append(_version(event, limits) if kind == "articles" else _dated(event, now))
         except (ValidationError, Refusal) as error:
             fault = (
                 error if isinstance(error, Refusal) else refusal(error.errors()[0], _SHAPES[kind])
@@ -230,6 +233,16 @@ def _dated(event: Event, now: datetime) -> Event:
         usual = f"{event['user_id']}@{event['at'].isoformat()}#{shown}"
         event["impression_id"] = event["impression_id"] or usual
     return event
+
+
+def _version(given: Event, limits: Limits) -> Event:
+    """A takedown counts whatever date it carries, so one that is ahead is dated by its arrival."""
+    row = _article(given, limits.inputs)
+    if "updated_at" in row and _is_ahead(row["updated_at"], limits):
+        if not Statement.of(row).is_takedown:
+            raise Refusal("updated_at", AHEAD)
+        del row["updated_at"]
+    return row
 
 
 def _article(given: Event, inputs: InputSettings) -> Event:

@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 
 from newsmill.errors import InputError, NewsmillError
 from newsmill.warehouse import damage, schemas, sealed
+from newsmill.warehouse.among import Among
 from newsmill.warehouse.checksums import DataFile
 from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.databases import Shards
@@ -294,12 +295,18 @@ class Warehouse:
         with self._parsing(version, version.paths[0]) as file:
             return pa.schema([field.with_nullable(True) for field in pq.read_schema(file)])
 
-    def batches(self, version: Version, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        """Stream a table without Spark."""
+    def batches(
+        self, version: Version, columns: list[str] | None = None, among: Among | None = None
+    ) -> Iterator[pa.Table]:
+        """Stream a table without Spark. With `among`, the key must be one of the columns."""
         schema = self._selected(version, columns)
         for path in version.paths:
             with self._parsing(version, path) as file:
-                for batch in pq.ParquetFile(file).iter_batches(16_384, columns=schema.names):
+                parquet = pq.ParquetFile(file)
+                groups = among.row_groups(parquet) if among else None
+                for batch in parquet.iter_batches(16_384, groups, schema.names):
+                    if among:
+                        batch = batch.filter(pc.is_in(batch[among.key], among.values))
                     found = dict(zip(batch.schema.names, batch.columns, strict=True))
                     arrays = [found.get(name, pa.nulls(len(batch))) for name in schema.names]
                     yield pa.table(arrays, schema.names).cast(schema)

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from newsmill.errors import InputError
+from newsmill.warehouse.among import Among
 from newsmill.warehouse.databases import Shards
 from newsmill.warehouse.records import Release, Version
 from newsmill.warehouse.store import Warehouse
@@ -56,8 +57,10 @@ class View:
             raise InputError(f"{self.warehouse.root.address} has no table {name}. {cure}")
         return self.warehouse.version(name, self._tables[name])
 
-    def batches(self, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        return self.warehouse.batches(self.version(name), columns)
+    def batches(
+        self, name: str, columns: list[str] | None = None, among: Among | None = None
+    ) -> Iterator[pa.Table]:
+        return self.warehouse.batches(self.version(name), columns, among)
 
     def read(
         self, name: str, columns: list[str] | None = None, where: pc.Expression | None = None
@@ -71,5 +74,5 @@ class View:
         """Look rows up by a text column. A table that is missing has none."""
         if name not in self:
             return []
-        wanted = pc.field(key).isin(pa.array(values, pa.string()))
-        return self.read(name, [key, *columns], wanted).to_pylist()
+        batches = self.batches(name, [key, *columns], Among(key, values))
+        return [row for batch in batches for row in batch.to_pylist()]
