@@ -14,8 +14,14 @@ from live_site import DAY, HOUR, Site, article, click
 from newsmill.decisions.arrivals import Arrivals
 from newsmill.decisions.standings import Standings
 from newsmill.delivery import deliver
-from newsmill.warehouse.schemas import ARTICLES, DUPLICATES, RECOMMENDATIONS, RESTRICTIONS
-from small_site import command, copy_of, table
+from newsmill.warehouse.schemas import (
+    ARTICLE_VERSIONS,
+    ARTICLES,
+    DUPLICATES,
+    RECOMMENDATIONS,
+    RESTRICTIONS,
+)
+from small_site import command, copy_of, planted, table
 
 
 class Newsroom(Site):
@@ -323,3 +329,35 @@ def test_restore_says_when_the_release_was_built_without_the_article(site):
     rows = [{"article_id": "a3", "status": "withheld", "is_described": True}]
     site.plant((RESTRICTIONS, pa.Table.from_pylist(rows, RESTRICTIONS.schema)))
     assert "returns to stored lists and search with the next refresh" in site.do("restore", "a3")
+
+
+def test_a_bare_status_never_brings_back_a_text_that_was_corrected_elsewhere(site):
+    server, other = site.serve(), site.serve()
+    other.post("articles", article(3, headline="Corrected", status="withheld"))
+    wait_for(lambda: "a3" not in server.ids())
+    server.post("articles", {"article_id": "a3", "status": "usable"})
+    assert "a3" not in server.ids()
+
+
+def test_the_latest_lists_quote_no_headline_that_newer_articles_have_lost(site):
+    """A run has failed after it built `articles`."""
+    listed = {"user_id": "u0", "rank": 1, "article_id": "a5", "reason": "Similar to “Libel”"}
+    tables = {
+        RECOMMENDATIONS: [listed],
+        ARTICLE_VERSIONS: [{"article_id": "a1", "headline": "Libel"}],
+        ARTICLES: [{"article_id": "a1", "status": "canceled"}],
+    }
+    for kind, rows in tables.items():
+        [id] = planted(site.warehouse, (kind, pa.Table.from_pylist(rows, kind.schema))).values()
+        site.warehouse.mark_latest(site.warehouse.version(kind.name, id))
+    reasons = site.exported("recommendations", "--latest")["reason"]
+    assert list(reasons) == ["Similar to an article you read"]
+
+
+def test_no_reason_names_a_blocked_id_that_only_the_server_knows(trained, tmp_path):
+    with Site(copy_of(trained, tmp_path), tmp_path) as site:
+        site.release_with(rules={"blocked_ids": ["a99"]})
+        server = site.serve()
+        server.post("clicks", click("u0", "a99", 1), click("u0", "a98", 2))
+        related = server.get("/articles/a99/related")["items"]
+        assert {item["reason"] for item in related} == {"Often read after an article you read"}

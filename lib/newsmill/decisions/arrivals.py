@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from newsmill.warehouse.schemas import ARTICLE_VERSIONS, ARTICLES
 from newsmill.warehouse.view import View
 
 Row = dict[str, Any]
+THREADS = 8
 _NARROW = ["article_id", "status", *TIMES, "updated_at", "received_at", "source", "input_number"]
 
 
@@ -51,11 +53,15 @@ class Arrivals:
         self._log: LogReader | None = None
 
     def decided(self) -> Iterator[Row]:
-        """Give the editors' decisions. They are few, so those that were counted come too."""
+        """Give the editors' decisions. Those that were counted come too, so none can be lost."""
         log = decisions(self._warehouse)
-        for number in range(self._decision + 1, log.last_number() + 1):
-            yield from log.get(number).versions()
-            self._decision = number
+        if not log.has(self._decision + 1):
+            return
+        # On S3 and HDFS each is a request.
+        with ThreadPoolExecutor(THREADS) as threads:
+            for decision in threads.map(log.get, range(self._decision + 1, log.last_number() + 1)):
+                yield from decision.versions()
+                self._decision = decision.number
 
     def posted(self) -> list[Row]:
         """Give the versions in servers' logs. Those that a commit has taken may be left out."""

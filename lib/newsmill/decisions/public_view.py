@@ -14,7 +14,14 @@ from newsmill.decisions.standings import Standings
 from newsmill.warehouse.among import Among
 from newsmill.warehouse.columns import Column, positions
 from newsmill.warehouse.records import Release
-from newsmill.warehouse.schemas import ARTICLES, BLOCKED, RECOMMENDATIONS, TEXT, TRENDING
+from newsmill.warehouse.schemas import (
+    ARTICLE_VERSIONS,
+    ARTICLES,
+    BLOCKED,
+    RECOMMENDATIONS,
+    TEXT,
+    TRENDING,
+)
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View
 
@@ -124,7 +131,9 @@ class PublicView(View):
         return np.array([not self._is_shown[name] for name in ids], bool)
 
     def _headlines(self, ids: pa.Array) -> set[str]:
-        rows = self._stored.rows(ARTICLES.name, ["headline"], "article_id", ids)
+        # The latest lists may be older than the latest `articles`, and quote an earlier headline.
+        table = ARTICLES if self._release else ARTICLE_VERSIONS
+        rows = self._stored.rows(table.name, ["headline"], "article_id", ids)
         return {shortened(row["headline"]) for row in rows if row["headline"] is not None}
 
     @cached_property

@@ -174,30 +174,37 @@ class Standings:
 
     def _standing(self, name: str) -> Standing:
         released, news, past = self._released_by_id[name], self._news[name], self._pasts.get(name)
+        # A posted version comes twice: from the server that shows it, and from the log.
         shown_at = {s.received_at for s in news.shown}
-        unshown = [s for s in news.arrived if s.received_at not in shown_at]
-        new_texts = [s.received_at for s in unshown if s.text not in (None, past and past.text)]
-        new_texts += set(self._arrivals.unread.get(name, ())) - shown_at
-        if new_texts:
-            unshown = list(self._before_release(unshown, min(new_texts)))
-        summed_up = Statement(
-            released.status,
-            **{time: getattr(released, time) for time in TIMES},
-            received_at=released.withheld_at or EARLIEST,
-            is_described=released.is_described,
-            can_lift=False,
-        )
-        before = past.statements if past and past.statements else [summed_up]
-        return rules.standing([*before, *unshown, *news.shown])
+        shown_texts = [s for s in news.shown if s.text is not None]
+        others = [s for s in news.arrived if s.received_at not in shown_at]
+        corrections = [s.received_at for s in others if s.text not in (None, past and past.text)]
+        corrections += self._arrivals.unread.get(name, set()) - shown_at
+        others += [s for s in news.shown if s.text is None]
+        if corrections:
+            others = list(self._without_liftings(others, since=min(corrections)))
+        before = past.statements if past and past.statements else [_summed_up(released)]
+        return rules.standing([*before, *others, *shown_texts])
 
-    def _before_release(self, news: list[Statement], corrected_at: datetime) -> Iterator[Statement]:
-        """After a correction nothing is lifted until a release has it, or the old text returns."""
+    def _without_liftings(self, news: list[Statement], since: datetime) -> Iterator[Statement]:
+        """A lifting would bring the old text back, until a release has the correction."""
         for statement in news:
             is_counted = statement.is_restore and statement.received_at <= self._built_at
-            if is_counted or statement.received_at < corrected_at:
+            if is_counted or statement.received_at < since:
                 yield statement
             elif not statement.is_restore and (restriction := statement.uncounted()):
                 yield restriction
+
+
+def _summed_up(released: Standing) -> Statement:
+    """Give one statement that stands for all the versions which a release has counted."""
+    return Statement(
+        released.status,
+        **{time: getattr(released, time) for time in TIMES},
+        received_at=released.withheld_at or EARLIEST,
+        is_described=released.is_described,
+        can_lift=False,
+    )
 
 
 def _stated(rows: Iterable[Row]) -> Iterator[Stated]:

@@ -19,6 +19,7 @@ from newsmill.decisions.rules import TEXT_FIELDS
 from newsmill.decisions.standings import Standings
 from newsmill.operations.served import blank_texts
 from newsmill.warehouse import databases, upkeep
+from newsmill.warehouse.among import Among
 from newsmill.warehouse.records import Files
 from newsmill.warehouse.schemas import ARTICLE_VERSIONS, RECOMMENDATIONS, SEARCH_INDEX, TEXT
 from newsmill.warehouse.store import Warehouse
@@ -45,16 +46,12 @@ def remove(warehouse: Warehouse) -> int:
 def _with_text(warehouse: Warehouse, canceled: pa.Array) -> tuple[set[str], set[str]]:
     """Give those of the articles whose versions still have a text, and all their headlines."""
     versions = warehouse.input_version(ARTICLE_VERSIONS.name, warehouse.commits.last_number())
-    is_canceled, ids, headlines = pc.field("article_id").isin(canceled), set(), set()
-    for path in versions.paths:
-        file = versions.model_copy(update={"paths": [path]})
-        if not len(warehouse.read_table(file, ["article_id"], is_canceled)):
-            continue
-        for batch in warehouse.batches(file, ["article_id", *TEXT_FIELDS, "notes"]):
-            for row in batch.filter(is_canceled).to_pylist():
-                if row != _hollowed(row):
-                    ids.add(row["article_id"])
-                    headlines.add(row["headline"])
+    fields, ids, headlines = ["article_id", *TEXT_FIELDS, "notes"], set(), set()
+    for batch in warehouse.batches(versions, fields, Among("article_id", canceled)):
+        for row in batch.to_pylist():
+            if row != _hollowed(row):
+                ids.add(row["article_id"])
+                headlines.add(row["headline"])
     return ids, headlines - {None, "", STAND_IN}
 
 

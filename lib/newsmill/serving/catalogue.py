@@ -49,13 +49,14 @@ class Catalogue:
         """Each article's running story, as its number in `story_numbers`, or -1."""
         self.story_numbers: dict[str, int] = {}
         self._broken: dict[int, str | None] = {}
+        """The rule that keeps an article out of lists."""
         self.annotator, self._copies = Annotator(published), Copies(published)
 
         rows = published.table("articles", "article_id", *article.FIELDS)
         self.add(published.ids.to_pylist())
         if blocked := published.table("blocked"):
             numbers = published.numbers(blocked["article_id"])
-            self._broken = dict(zip(numbers.tolist(), blocked["rule"].to_pylist(), strict=True))
+            self._broken |= dict(zip(numbers.tolist(), blocked["rule"].to_pylist(), strict=True))
             self.is_allowed[numbers] = False
         for batch in rows.to_batches() if rows else ():
             for row in batch.to_pylist():
@@ -94,8 +95,10 @@ class Catalogue:
         self.shuffled[start:size] = np.array(hashes, np.uint64).view(np.int64)
         # On a site that gives no articles, the logs are the catalogue.
         self.statuses[start:size] = "" if self.standings.has_catalogue else USABLE
-        barred = set(self.rules.blocked_ids)
-        self.is_allowed[start:size] = [name not in barred for name in new]
+        self.is_allowed[start:size] = True
+        for name in set(new).intersection(self.rules.blocked_ids):
+            number = self.numbers[name]
+            self._broken[number], self.is_allowed[number] = "blocked_ids", False
         for name in self._unnumbered.keys() & new:
             self._set_standing(name, self._unnumbered.pop(name))
 

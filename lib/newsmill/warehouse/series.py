@@ -31,6 +31,10 @@ class Series(Generic[R]):
     def last_number(self) -> int:
         return max(self.numbers(), default=0)
 
+    def has(self, number: int) -> bool:
+        """Ask for one record, which costs less than a listing of thousands."""
+        return any(map(self._folder.exists, (_name(number), _spare(number))))
+
     def get(self, number: int) -> R:
         try:
             return sealed.read(self._folder, _name(number), self._kind)
