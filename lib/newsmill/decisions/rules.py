@@ -211,7 +211,8 @@ class _History:
             or [s.updated_at for s in described if s.updated_at]
         )
         first = min(dates, default=None)
-        return max(filter(None, [first, scheduled and scheduled.published_at]), default=None)
+        planned = scheduled.published_at if scheduled else None
+        return max(filter(None, [first, planned]), default=None)
 
     def _first_holding(
         self, restrictions: list[Statement], lifts: Callable[[Statement, Statement], bool]
