@@ -361,3 +361,10 @@ def test_no_reason_names_a_blocked_id_that_only_the_server_knows(trained, tmp_pa
         server.post("clicks", click("u0", "a99", 1), click("u0", "a98", 2))
         related = server.get("/articles/a99/related")["items"]
         assert {item["reason"] for item in related} == {"Often read after an article you read"}
+
+
+@pytest.mark.parametrize("typed", ["f00d", "https://api.ap.org/media/v/content/f00d?qt=c"])
+def test_an_agencys_id_or_any_address_of_it_cancels_every_copy(site, typed):
+    copies = [f"https://api.ap.org/media/v/content/f00d?qt={n}" for n in "ab"]
+    site.serve().post("articles", *({"article_id": name, "headline": "Flood"} for name in copies))
+    assert site.do("withdraw", typed, "--final").count("Cancelled for good") == 2

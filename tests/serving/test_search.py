@@ -65,7 +65,7 @@ def test_takedowns_and_embargoes_hold_at_once(server):
         {"article_id": "a1", "status": "canceled"},
         {"article_id": "a2", "embargoed_until": "2199-01-01"},
         {"article_id": "b1", "status": "withheld"},
-        {"article_id": "a5", "embargoed_until": NOW},
+        {"article_id": "a5", "headline": "Secret bridge prize", "embargoed_until": NOW},
     )
     assert sorted(found(server, "bridge")) == ["a5", "b2"]
 

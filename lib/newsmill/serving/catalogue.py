@@ -114,8 +114,10 @@ class Catalogue:
             self.is_allowed[number] = not self._broken[number]
         self.standings.post([row])
         self.follow_standings()
-        if new is not None and old is None and not row.get("published_at"):
-            self.dated_at[number] = min(hours(row["updated_at"]), now)
+        is_scheduled = self._published_at[number] > wall()
+        if new is not None and old is None and not (row.get("published_at") or is_scheduled):
+            # In a replay, its arrival is long after the pages' present.
+            self.dated_at[number] = self._published_at[number] = min(hours(row["updated_at"]), now)
         holds = new is not None and article.has_text(row) and self.statuses[number] != CANCELED
         if holds:
             self._read_text(number, row)
