@@ -71,7 +71,8 @@ def site(released, tmp_path, capsys):
 
 
 def change_articles(site, **changes):
-    rows = table(site.warehouse, "articles").set_index("article_id", drop=False)
+    # Without the copy the index shares its ids with the column, and changing one crashes pandas.
+    rows = table(site.warehouse, "articles").set_index("article_id", drop=False).copy()
     for name, fields in changes.items():
         rows.loc[name, list(fields)] = list(fields.values())
     site.plant((ARTICLES, pa.Table.from_pandas(rows, ARTICLES.schema, preserve_index=False)))
