@@ -125,7 +125,7 @@ def test_only_the_delivered_files_that_change_are_written(site):
         {"published_at": datetime.now(UTC) + DAY},
         {"expires_at": datetime.now(UTC) - HOUR},
     ],
-    ids=str,
+    ids=" ".join,
 )
 def test_a_posted_takedown_leaves_everything_before_it_is_answered(site, change):
     server, other = site.serve(), site.serve()
