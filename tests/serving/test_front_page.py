@@ -36,7 +36,8 @@ def test_a_reader_is_shown_their_history_and_the_batch_list_with_its_reasons(pag
     assert page.locator("#list .reason").all_inner_texts() == list(own["reason"])
     reads = table(warehouse, "reads").query("user_id == 'u3'").sort_values("recency")
     history = page.locator("#history li > bdi").all_inner_texts()
-    assert history == [f"Article {name}" for name in reads["article_id"]]
+    # a1 is cancelled.
+    assert history == [f"Article {name}" for name in reads["article_id"] if name != "a1"]
 
 
 def test_a_trial_click_changes_the_list_and_stores_nothing(page, warehouse):
