@@ -10,7 +10,7 @@ from airflow.sdk import BaseOperator, Connection, Context
 
 from newsmill_tasks.config import Config, OneMachine, Yarn
 from newsmill_tasks.exceptions import AirflowFailException
-from newsmill_tasks.operators import insist_on_fresh, judged, until_of
+from newsmill_tasks.operators import alert_on_warnings, judged, until_of
 from newsmill_tasks.password import password_file, password_variable
 from newsmill_tasks.steps import (
     PASSWORD_FILE_VARIABLE,
@@ -124,5 +124,5 @@ class Refresh(Command):
         arguments = taking_inputs(self.config, "refresh", until)
         name = run_name("refresh", until)
         summary = judged(lambda: self.call(arguments), self.config.warehouse, name)
-        insist_on_fresh(summary)
+        alert_on_warnings(summary)
         return summary

@@ -14,6 +14,8 @@ from newsmill_tasks.exceptions import AirflowFailException
 from newsmill_tasks.summaries import Summary
 
 NEEDS_A_PERSON = {"held_back": "was held back by the gate", "bad_input": "has bad input"}
+WARNINGS = {"stale": "The lists are stale.", "failures": "The lists lack some of the analysis."}
+PASSED_ON = ("name", "run", "status", "release", "stale", "failures", "report")
 
 
 def until_of(context: Context) -> datetime:
@@ -45,19 +47,21 @@ def judged(command: Callable[[], None], warehouse: str, name: str) -> Summary:
         raise RuntimeError(f"{name} failed. {summary['message']}") from failure
     if failure or summary["status"] == "running":
         raise failure or RuntimeError(f"{name} was cut short. A retry resumes it.")
-    return {key: summary[key] for key in ("name", "run", "status", "release", "stale", "report")}
+    return {key: summary[key] for key in PASSED_ON}
 
 
-def insist_on_fresh(summary: Summary) -> None:
-    if summary["stale"]:
-        raise AirflowFailException(f"The lists are stale. {' '.join(summary['stale'])}")
+def alert_on_warnings(summary: Summary) -> None:
+    """Fail for what changes no exit status: stale lists, and analysis jobs that failed."""
+    alerts = [" ".join([lead, *summary[key]]) for key, lead in WARNINGS.items() if summary[key]]
+    if alerts:
+        raise AirflowFailException(" ".join(alerts))
 
 
 class CheckFreshness(BaseOperator):
-    """A task of its own, so that stale lists don't keep `clean` from running."""
+    """A task of its own, so that an alert doesn't keep `clean` from running."""
 
     def __init__(self, **more: Any) -> None:
         super().__init__(task_id="check_freshness", **more)
 
     def execute(self, context: Context) -> None:
-        insist_on_fresh(context["ti"].xcom_pull(task_ids="publish"))
+        alert_on_warnings(context["ti"].xcom_pull(task_ids="publish"))
