@@ -98,7 +98,7 @@ def test_a_bad_item_costs_only_itself(read):
     bad = [item(guid=""), item("<embargoed>soon</embargoed>"), "<planningItem/>"]
     found = read(message(*bad, item()))
     assert list(found.reasons) == ["item 1", "item 2", "item 3"]
-    assert found.articles[0]["sent_at"] == datetime(2025, 3, 3, 10, tzinfo=UTC)
+    assert found.articles[-1]["sent_at"] == datetime(2025, 3, 3, 10, tzinfo=UTC)
 
 
 def test_a_long_message_that_is_cut_short_keeps_its_whole_items(read):

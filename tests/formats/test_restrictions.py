@@ -489,3 +489,24 @@ def test_a_long_text_full_of_near_notices_is_searched_quickly():
     text = "oil embargo is is " * 20_000
     assert not embargoes.is_announced(text, [text])
     assert time.process_time() - started < 30
+
+
+@pytest.mark.parametrize("none", ["no", "0", "false", "keine", "0001-01-01", "1899-12-30"])
+def test_a_column_of_embargoes_or_expiries_may_say_none_beside_its_times(read, none):
+    found = read(f"id,title,embargo,expires\na,A,{JUNE},{JUNE}\nb,B,{none},{none}\n")
+    times = [found.articles[1][field] for field in ("embargoed_until", "expires_at")]
+    assert (times, found.rejects) == ([None, None], [])
+
+
+def test_an_export_that_looks_like_ninjs_is_bound_by_a_tables_names_for_times(read):
+    june = datetime.fromisoformat(JUNE)
+    assert first(read(ninjs(embargo=True, embargo_date=JUNE)), "embargoed_until") == june
+    assert first(read(ninjs(embargo="yes")), "embargoed_until") == FOREVER
+    assert first(read(ninjs(valid_until=JUNE)), "expires_at") == june
+    found = read(ninjs(embargoed="false", expires="never"))
+    assert (first(found, "embargoed_until"), first(found, "expires_at")) == (None, None)
+
+
+@pytest.mark.parametrize("content", [table(expired=True), ninjs(expired=True)])
+def test_a_flag_that_says_expired_withholds(read, content):
+    assert first(read(content), "status") == "withheld"

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import pytest
 from lxml import etree
 
+from newsmill.formats.rejected import KEPT
 from newsmill.warehouse.schemas import FOREVER
 
 NOON = datetime(2025, 3, 3, 12, tzinfo=UTC)
@@ -314,7 +315,8 @@ def test_values_of_other_json_types_give_rows_or_rejects(read, sample):
         found = read(json.dumps([sample, item]))
         check(found)
         lost = [r for r in found.rejects if not r["reason"].startswith("withheld:")]
-        assert len(found.articles) + len(lost) == 2
+        restrictions = [r for r in lost if r["reason"].endswith(KEPT)]
+        assert len(found.articles) - len(restrictions) + len(lost) == 2
 
 
 def xhtml(body):

@@ -4,6 +4,7 @@ from contextlib import nullcontext
 import pytest
 
 from newsmill.errors import InputError
+from newsmill.formats.rejected import KEPT
 from newsmill.formats.sources import Source
 from newsmill.ingest.ledger import Argument
 from newsmill.ingest.tally import Tally
@@ -88,3 +89,8 @@ def test_an_article_that_a_doubt_withholds_has_its_own_note_and_stops_nothing():
     tally.count("a.csv", REJECTS, [doubt] * 3)
     [note] = tally.notes()
     assert note.startswith("3 stored but withheld, such as a.csv, article 1: odd status.")
+
+
+def test_what_rejected_articles_restrict_does_not_count_as_stored():
+    assert "gave nothing to store" in check({"a": (2, 2)}, f"a faulty date{KEPT}")
+    assert "40 of 100 records" in check({"a": (100, 40)}, f"a faulty date{KEPT}")

@@ -3,17 +3,19 @@
 import html
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from newsmill.formats import cells, embargoes, flags, logs, markup, statuses
+from newsmill.formats import cells, embargoes, flags, logs, markup, rejected, statuses
 from newsmill.formats.files import File
 from newsmill.formats.names import ARTICLE_NAMES, EDITORS_NOTES, STATES, plain
-from newsmill.formats.records import Output, Record, Sieve, Unreadable
+from newsmill.formats.records import Output, Record, Rows, Sieve, Unreadable
 from newsmill.formats.settings import InputSettings
 from newsmill.formats.statuses import OwnWords
 from newsmill.formats.times import OPEN_ENDED, Clock
@@ -37,29 +39,38 @@ _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 def convert(
     file: File, table: pa.Table, fields: dict[str, str], clock: Clock, sieve: Sieve
 ) -> Iterator[Output]:
-    columns, own = {}, file.settings.statuses
-    for field in (*ARTICLES.schema.names, *flags.FIELDS):
-        given = (cells.column(table, n) for n in _columns(table, field, fields, file.settings))
-        found = [_values(values, field, clock, sieve, own).to_pylist() for values in given]
-        if found:
-            columns[field] = list(zip(*found, strict=True)) if field in _RESTRICTIONS else found[0]
+    columns, faults = _read_columns(table, fields, clock, file.settings)
     notes = _private_notes(table, file.settings)
     records = []
     for index, values in enumerate(zip(*columns.values(), strict=True)):
-        row = dict(zip(columns, values, strict=True))
-        flagged = (flags.status(f, value) for f in flags.FIELDS for value in row.get(f, ()))
-        stated = statuses.stated(row.get("status", ()), own, flagged)
-        if not sieve.good[index] and row["article_id"] and stated["status"] in statuses.TAKEDOWNS:
-            sieve.keep_row(index)  # A faulty date must not keep the article in the lists.
+        record = _article(dict(zip(columns, values, strict=True)), fields, file.settings.statuses)
+        private_notes = [str(note[index]) for note in notes if note[index]]
+        added = {"source": file.source, embargoes.PRIVATE_NOTES: private_notes}
+        faulty = faults.get(index, {})
         try:
-            if sieve.good[index]:
-                record = {**_EMPTY, **_article(row, fields, stated), "source": file.source}
-                record[embargoes.PRIVATE_NOTES] = [str(n[index]) for n in notes if n[index]]
-                records.append(record)
+            records.append(_EMPTY | _checked(record, fields, faulty) | added)
         except Unreadable as error:
-            sieve.drop_row(index, str(error))
+            kept = rejected.restriction(record | added, faulty)
+            records += [kept] if kept else []
+            sieve.drop_row(index, f"{error}{rejected.KEPT if kept else ''}")
     if records:
         yield ARTICLES, records
+
+
+def _read_columns(
+    table: pa.Table, fields: dict[str, str], clock: Clock, settings: InputSettings
+) -> tuple[dict[str, list[Any]], dict[int, dict[str, str]]]:
+    """Give each field's values, and for each row with faulty cells the reasons by field."""
+    columns, faults = {}, defaultdict[int, dict[str, str]](dict)
+    for field in (*ARTICLES.schema.names, *flags.FIELDS):
+        sieve = Sieve(Rows(table, np.arange(table.num_rows), "row"))
+        given = (cells.column(table, name) for name in _columns(table, field, fields, settings))
+        found = [_values(v, field, clock, sieve, settings.statuses).to_pylist() for v in given]
+        if found:
+            columns[field] = list(zip(*found, strict=True)) if field in _RESTRICTIONS else found[0]
+        for index, reason in sieve.faults.items():
+            faults[index][field] = reason
+    return columns, faults
 
 
 def _columns(
@@ -102,7 +113,7 @@ def _values(values: pa.Array, field: str, clock: Clock, sieve: Sieve, own: OwnWo
     if field in OPEN_ENDED and cells.are_flags(values):
         # Beside its date or in its place, an `embargo` or `expires` may only say yes or no.
         return flags.read(values, field, sieve)
-    if field == "expires_at":
+    if field in OPEN_ENDED:
         values = flags.without_stand_ins(values, field)
     if field in TIMES:
         return clock.read(values, field, sieve)
@@ -122,8 +133,9 @@ def status_words(values: pa.Array, own: OwnWords) -> pa.Array:
     return pc.if_else(pc.is_in(words, pa.array(list(own), pa.string())), words, flagged)
 
 
-def _article(row: Record, fields: dict[str, str], stated: Record) -> Record:
-    record = dict(stated)
+def _article(row: Record, fields: dict[str, str], own: OwnWords) -> Record:
+    flagged = (flags.status(field, value) for field in flags.FIELDS for value in row.get(field, ()))
+    record = statuses.stated(row.get("status", ()), own, flagged)
     for field, value in row.items():
         if field in _RESTRICTIONS:
             continue
@@ -138,6 +150,13 @@ def _article(row: Record, fields: dict[str, str], stated: Record) -> Record:
     embargo, expiry = row.get("embargoed_until", ()), row.get("expires_at", ())
     record["embargoed_until"] = max(_times(embargo), default=FOREVER if True in embargo else None)
     record["expires_at"] = min(_times(expiry), default=None)
+    return record
+
+
+def _checked(record: Record, fields: dict[str, str], faults: dict[str, str]) -> Record:
+    """Give the record to store, or raise `Unreadable`. A takedown holds despite faulty cells."""
+    if faults and not (record["article_id"] and record["status"] in statuses.TAKEDOWNS):
+        raise Unreadable(next(iter(faults.values())))
     record = cleaned(record)
     if not any(record.get(field) for field in record if fields.get(field) != fields["article_id"]):
         raise Unreadable("the article has an id and nothing else")

@@ -6,7 +6,7 @@ from unicodedata import normalize
 
 import pyarrow as pa
 
-from newsmill.formats import embargoes, limits, statuses
+from newsmill.formats import embargoes, limits, rejected, statuses
 from newsmill.formats.records import Output, Record, Unreadable, reject
 from newsmill.text import languages
 from newsmill.warehouse.schemas import ARTICLES, TEXT, TEXTS
@@ -37,7 +37,10 @@ def finish(articles: pa.Table | list[Record], source: str) -> Iterator[Output]:
             row, reason = finished(article)
             kept.append(row)
         except Unreadable as error:
-            reason = str(error)
+            reason, name = str(error), article["article_id"].strip()
+            if restriction := rejected.restriction(article | {"article_id": name}):
+                kept.append(restriction)
+                reason += rejected.KEPT
         if reason:
             yield reject(source, f"article {article['article_id'].strip()[:200]}".strip(), reason)
     if kept:

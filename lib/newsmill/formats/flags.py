@@ -17,6 +17,12 @@ _STATUSES = {
 FIELDS = tuple(_STATUSES)
 # Databases and languages that have no empty time write one of these.
 _NO_TIME = r"^(000[01]|1900|1970)-01-01"
+_NO_LIMIT = r"^(000[01]|1753|1899)-|^keine?$"
+# An embargo until "never" has no end, and one until 1970 is over.
+NONE = {
+    "embargoed_until": _NO_LIMIT,
+    "expires_at": f"{_NO_LIMIT}|{_NO_TIME}|^(never|nie|infinity|unlimited|-1)$",
+}
 _TIME = r"\d{4}|\d[./]\d\d?[./]\d"
 
 
@@ -37,10 +43,10 @@ def status(field: str, value: bool | None) -> str | None:
 
 
 def without_stand_ins(values: pa.Array, field: str) -> pa.Array:
-    """Empty the cells of a column of times that say "none", as 0 and 1970-01-01 do."""
+    """Empty the cells of a column of embargoes or expiries that say "none", as 0 does."""
     text = cells.words(values, field)
     is_no = pc.invert(cells.yes_or_no(text)).fill_null(False)
-    is_none = pc.match_substring_regex(text, f"{_NO_TIME}|^(never|nie|infinity|-1)$")
+    is_none = pc.match_substring_regex(text, NONE[field])
     return pc.if_else(pc.or_(is_no, is_none), pa.scalar(None, values.type), values)
 
 

@@ -69,7 +69,7 @@ ARTICLE_NAMES = _names(
     is_deleted="deleted deleted_at removed is_removed removed_at withdrawn is_withdrawn"
     " withdrawn_at gelöscht gelöscht_am geloescht entfernt zurückgezogen zurueckgezogen",
     is_hidden="hidden draft is_draft private is_private unpublished withheld is_withheld"
-    " is_expired entwurf",
+    " expired is_expired entwurf",
     is_published="is_public public is_active active is_visible visible is_online online",
 )
 

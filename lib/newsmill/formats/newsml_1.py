@@ -80,18 +80,20 @@ def _drafts(message: tuple[Element, Record], own: OwnWords) -> wires.Drafts:
     headline = first_text(found["HeadLine"]) or next(
         filter(None, map(markup.headline, documents)), None
     )
-    description = _description(found)
-    body, body_html = _body(found)
+    description = body = body_html = None
+    with wires.text_faults() as faults:
+        description, (body, body_html) = _description(found), _body(found)
+    has_body = bool(body or faults)
     addresses = [c.get("Href") for c in found["ContentItem"] if _medium(c) in _PICTURES]
-    if not body:
+    if not has_body:
         is_embargoed = status == wires.EMBARGOED or embargoes.is_announced(headline, notes)
         terms = Terms(status, is_embargoed, *(next(iter(t), None) for t in (releases, expiries)))
         yield from (Picture(address, terms=terms) for address in addresses)
-    if expiries and not (body or addresses or wires.holds_back(status)) and _is_patch(found):
+    if expiries and not (has_body or addresses or wires.holds_back(status)) and _is_patch(found):
         headline = description = None  # Only the expiry counts, and the story keeps its text.
     # What is left of a withdrawn story may be only its picture.
     elif status not in TAKEDOWNS:
-        _refuse_others(found, bool(body), wires.holds_back(status))
+        _refuse_others(found, has_body, wires.holds_back(status))
     article_id, version = _identity(found)
     linked = (Picture(wires.web_address([address])) for address in addresses)
     inline = (picture for document in documents for picture in nitf.media(document))
@@ -113,6 +115,7 @@ def _drafts(message: tuple[Element, Record], own: OwnWords) -> wires.Drafts:
         "url": wires.page_address(pages),
         pictures.CANDIDATES: [*linked, *inline],
         embargoes.PRIVATE_NOTES: notes,
+        wires.FAULTS: faults,
         "provider": next(iter(_parties(found["Provider"])), first_text(found["ProviderId"])),
         "urgency": _name(found["Urgency"]),
         **_labels(found),

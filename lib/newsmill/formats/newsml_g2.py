@@ -86,7 +86,9 @@ def _drafts(message: tuple[Element, str], own: OwnWords) -> wires.Drafts:
     abstracts = (a for xml in documents for a in markup.shown(xml, "{*}abstract"))
     description = first_text(summaries) or first_text(abstracts)
     headline = _headline(found, documents)
-    body, body_html = _body(found, documents, description)
+    body = body_html = None
+    with wires.text_faults() as faults:
+        body, body_html = _body(found, documents, description)
     created, updated = first_text(found["firstCreated"]), first_text(found["versionCreated"])
     if not (created or updated):
         created = first_text(found["contentCreated"])
@@ -123,6 +125,7 @@ def _drafts(message: tuple[Element, str], own: OwnWords) -> wires.Drafts:
             [_note(note) for note in found["edNote"] if markup.is_marked_public(note)]
         ),
         embargoes.PRIVATE_NOTES: notes,
+        wires.FAULTS: faults,
     }
 
 

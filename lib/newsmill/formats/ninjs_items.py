@@ -6,7 +6,7 @@ from typing import Any
 
 from newsmill.formats import ap_ids, cells, concepts, embargoes, flags, markup, pictures, wires
 from newsmill.formats.concepts import distinct
-from newsmill.formats.names import ARTICLE_NAMES, match
+from newsmill.formats.names import ARTICLE_NAMES, match, plain
 from newsmill.formats.pictures import Picture, Terms
 from newsmill.formats.records import Record, Unreadable
 from newsmill.formats.statuses import TAKEDOWNS, OwnWords
@@ -50,8 +50,7 @@ def stated(item: Record, own: OwnWords) -> Record:
     """Give the item's status. The standard says that it is usable by default."""
     given = item.get("pubstatus")
     word = text(given) if isinstance(given, str | None) else str(given)
-    embargo = _embargo(item)
-    has_open_embargo = embargo and not isinstance(embargo, str)
+    has_open_embargo = not all(map(_is_time, _limits(item, "embargoed_until")))
     implied = [*_flagged(item), wires.EMBARGOED if has_open_embargo else None]
     default = item.get(DEFAULT_STATUS, "usable")
     return wires.stated(word or _first(item, "status"), own, *implied, default)
@@ -61,8 +60,13 @@ def drafts(item: Record, own: OwnWords) -> wires.Drafts:
     if (kind := _type(item)) in OTHER_TYPES:
         yield from _renditions(item, own)
         raise Unreadable(f"not a text: a ninjs {kind} item")
-    status, (body, body_html) = stated(item, own), _best(item, "body", "bodies")
-    is_other = kind == "advisory" or (kind in ("composite", "component") and not body)
+    status = stated(item, own)
+    headline = description = body = body_html = None
+    with wires.text_faults() as faults:
+        headline = _best(item, "headline", "headlines")[0] or _first(item, "title")
+        description = _best(item, "description", "descriptions")[0]
+        body, body_html = _best(item, "body", "bodies")
+    is_other = kind == "advisory" or (kind in ("composite", "component") and not (body or faults))
     if is_other and status["status"] not in TAKEDOWNS:
         raise Unreadable(f"not a text: a ninjs {kind} item")
     if not (article_id := _id(item)):
@@ -70,7 +74,6 @@ def drafts(item: Record, own: OwnWords) -> wires.Drafts:
     version = text(item.get("version")).removesuffix(".0")
     renditions = members(item.get("renditions"))
     pages = [text(page.get("href")) for page in renditions if "html" in _media_type(page)]
-    headline = _best(item, "headline", "headlines")[0] or _first(item, "title")
     yield {
         "article_id": article_id,
         # The standard allows any text here. Without a number, the later time wins.
@@ -78,16 +81,17 @@ def drafts(item: Record, own: OwnWords) -> wires.Drafts:
         **status,
         "published_at": _first(item, "firstpublished", "firstcreated"),
         "updated_at": _first(item, "versioncreated", "contentcreated"),
-        "embargoed_until": text(_embargo(item)),
-        "expires_at": _first(item, "expires"),
+        "embargoed_until": _times(item, "embargoed_until"),
+        "expires_at": _times(item, "expires_at"),
         "language": _first(item, "language"),
         "headline": headline and " ".join(headline.split()),
-        "description": _best(item, "description", "descriptions")[0],
+        "description": description,
         "body": body,
         "body_html": body_html,
         "url": wires.page_address([text(item.get("url")), *pages, wires.web_address([article_id])]),
         pictures.CANDIDATES: list(_pictures(item, own)),
         embargoes.PRIVATE_NOTES: _editors_notes(item),
+        wires.FAULTS: faults,
         "provider": _first(item, "provider", "source", "copyrightholder"),
         "urgency": text(item.get("urgency")),
         **_labels(item),
@@ -107,8 +111,19 @@ def _id(item: Record) -> str | None:
     return next(filter(None, given), in_uri or uri)
 
 
-def _embargo(item: Record) -> Any:
-    return item.get("embargoeduntil") or item.get("embargoed")
+def _limits(item: Record, field: str) -> list[Any]:
+    """Give the embargoes or the expiries. A CMS's export may have them under a table's names."""
+    given = (value for name, value in item.items() if plain(name) in ARTICLE_NAMES[field])
+    none = f"^(?:{_NO.pattern})|{flags.NONE[field]}"
+    return [value for value in given if value and not re.search(none, str(value).strip().lower())]
+
+
+def _is_time(value: Any) -> bool:
+    return isinstance(value, str) and text(value).lower() not in ("true", "yes", "ja", "1")
+
+
+def _times(item: Record, field: str) -> list[str]:
+    return [text(value) for value in _limits(item, field) if _is_time(value)]
 
 
 def _editors_notes(item: Record) -> list[str]:
@@ -178,7 +193,7 @@ def _renditions(picture: Record, own: OwnWords) -> Iterator[Picture]:
     has_notice = embargoes.is_announced(None, _editors_notes(picture)) or any(
         map(embargoes.is_announced, texts)
     )
-    times = text(_embargo(picture)), text(picture.get("expires"))
+    times = (next(iter(_times(picture, f)), None) for f in ("embargoed_until", "expires_at"))
     terms, item_id = Terms(status, status == wires.EMBARGOED or has_notice, *times), _id(picture)
     yield Picture(None, item_id, terms)
     for rendition in members(picture.get("renditions")):

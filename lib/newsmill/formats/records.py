@@ -60,10 +60,6 @@ class Sieve:
         self.faults[int(self._rows.numbers[index])] = reason
         self.good[index] = False
 
-    def keep_row(self, index: int) -> None:
-        del self.faults[int(self._rows.numbers[index])]
-        self.good[index] = True
-
     def rejects(self, source: str) -> Iterator[Output]:
         if places := sorted(self.faults):
             positions = [f"{self._rows.unit} {place}" for place in places]

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import TypeVar
 
-from newsmill.formats import articles, pictures, statuses, xmltrees
+from newsmill.formats import articles, pictures, rejected, statuses, xmltrees
 from newsmill.formats.files import File
 from newsmill.formats.pictures import Picture
 from newsmill.formats.records import Output, Record, Unreadable, reject, wrong_flag
@@ -18,6 +19,9 @@ Drafts = Iterator[Record | Picture]
 
 EMBARGOED = "embargoed"
 """As a draft's status: usable, under an embargo that has no end unless the draft gives one."""
+
+FAULTS = "faults"
+"""The key under which a draft gives the reasons why its texts can't be read."""
 
 _TEXTS = ("headline", "description", "body", "body_html")
 _LISTS = (*LABEL_FIELDS, "notes")
@@ -57,8 +61,11 @@ def read(
                 for draft in drafts(item, file.settings.statuses):
                     if isinstance(draft, Picture):
                         chooser.note(draft)
-                    else:
-                        records.append(_row(draft, clock, file.source))
+                        continue
+                    row, reason = _row(draft, clock, file.source)
+                    records += [row] if row else []
+                    if reason:
+                        raise Unreadable(reason)
             except Unreadable as error:
                 yield reject(file.source, f"item {number}", str(error))
             # A story's pictures may follow it, so the last stories wait for the next batch.
@@ -71,6 +78,16 @@ def read(
         yield reject(file.source, f"item {number + 1}" if number else None, str(error))
     if records:
         yield ARTICLES, _illustrated(records, chooser)
+
+
+@contextmanager
+def text_faults() -> Iterator[dict[str, str]]:
+    """Collect a fault in an item's texts, so that its status and times are still read."""
+    faults: dict[str, str] = {}
+    try:
+        yield faults
+    except Unreadable as error:
+        faults["body"] = str(error)
 
 
 def stated(word: str | None, own: OwnWords, *implied: str | None) -> Record:
@@ -104,19 +121,22 @@ def _illustrated(rows: list[Record], chooser: pictures.Chooser) -> list[Record]:
     return rows
 
 
-def _row(draft: Record, clock: Clock, source: str) -> Record:
+def _row(draft: Record, clock: Clock, source: str) -> tuple[Record | None, str | None]:
+    """Give what is stored of a draft, and the reason if it is rejected."""
     row = {**_BLANK, **{name: [] for name in _LISTS}, **draft, "source": source}
-    is_withdrawn = row["status"] in TAKEDOWNS
+    is_withdrawn, faults = row["status"] in TAKEDOWNS, row.pop(FAULTS, {})
     for field in (*articles.TIMES, "version"):
         try:
             row[field] = _version(row[field]) if field == "version" else _time(row, field, clock)
-        except Unreadable:
-            # A withdrawal must hold whatever else is wrong, and nothing depends on `sent_at`.
-            if not (is_withdrawn or field == "sent_at"):
-                raise
-            row[field] = None
+        except Unreadable as error:
+            row[field], faults[field] = None, str(error)
+    faults.pop("sent_at", None)  # Nothing depends on it.
     if row["status"] == EMBARGOED:
         row["status"], row["embargoed_until"] = "usable", row["embargoed_until"] or FOREVER
+    # A withdrawal is stored whatever else is wrong.
+    if faults and not is_withdrawn:
+        kept, reason = rejected.restriction(row, faults), next(iter(faults.values()))
+        return kept, reason + rejected.KEPT if kept else reason
     if row["status"] == "canceled":
         # The text of a kill is a message to editors.
         row.update(dict.fromkeys(_TEXTS), notes=[])
@@ -124,7 +144,7 @@ def _row(draft: Record, clock: Clock, source: str) -> Record:
         raise Unreadable("not a text: the item has no headline, description or body")
     urgency = (row["urgency"] or "").strip()
     row["urgency"] = int(urgency) if len(urgency) == 1 and urgency.isdecimal() else None
-    return row
+    return row, None
 
 
 def _time(draft: Record, field: str, clock: Clock) -> datetime | None:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from newsmill.errors import InputError
+from newsmill.formats.rejected import KEPT
 from newsmill.formats.statuses import REPORTED
 from newsmill.ingest.ledger import Argument
 from newsmill.warehouse.schemas import CLICKS, IMPRESSIONS, REJECTS, Table
@@ -29,6 +30,8 @@ class Tally:
     """All rejects by reason."""
     places: dict[str, str] = field(default_factory=dict)
     """For each reason, where it first occurred."""
+    restrictions: int = 0
+    """The stored records that are only what a rejected one restricts."""
     doubts: int = 0
     """The articles that are stored, but withheld for a doubt."""
     first_doubt: str = ""
@@ -53,6 +56,7 @@ class Tally:
             self.doubts += 1
             self.first_doubt = self.first_doubt or f"{place}:{reason.removeprefix(REPORTED)}"
             return
+        self.restrictions += reason.endswith(KEPT)
         self.reasons[reason] += 1
         self.places.setdefault(reason, place)
         if not reason.startswith(EXPECTED):
@@ -64,6 +68,7 @@ class Tally:
         self.faults.update(other.faults)
         self.reasons.update(other.reasons)
         self.places = other.places | self.places
+        self.restrictions += other.restrictions
         self.doubts += other.doubts
         self.first_doubt = self.first_doubt or other.first_doubt
 
@@ -83,8 +88,9 @@ class Tally:
 
     def check(self, argument: Argument, max_share: float) -> None:
         name = f"--{argument.kind} {argument.text}"
+        records = self.stored.total() - self.restrictions
         # Beside stored files, a new one may be empty, or hold only pictures.
-        if not self.stored and (self.faults or not argument.stored_before):
+        if not records and (self.faults or not argument.stored_before):
             cause = self.commonest_reject() if self.reasons else "It holds no rows"
             raise InputError(f"{name} gave nothing to store. {cause}.")
         faults = self.faults.total()
@@ -93,7 +99,7 @@ class Tally:
             faults -= max(self.faults.values(), default=0)
         # A whole file is one reject, however many rows it held, so files have their own share.
         lost = len(self.faults.keys() - self.stored.keys())
-        shares = {"files": (lost, len(self.stored)), "records": (faults, self.stored.total())}
+        shares = {"files": (lost, len(self.stored)), "records": (faults, records)}
         for unit, (bad, good) in shares.items():
             if bad > max_share * (bad + good) + ALLOWANCE:
                 bad = lost if unit == "files" else self.faults.total()
