@@ -6,6 +6,7 @@ import pytest
 from newsmill.errors import InputError
 from newsmill.formats.settings import InputSettings
 from newsmill.formats.sources import Source
+from newsmill.ingest import pending
 from newsmill.ingest import store as ingest
 from newsmill.ingest.ledger import Argument
 from newsmill.ingest.parse import bundles
@@ -75,13 +76,13 @@ def test_an_argument_that_yields_nothing_stores_nothing(store, warehouse, tmp_pa
 
 
 def test_the_loser_of_a_race_tries_again(store, warehouse, tmp_path, monkeypatch):
-    parse = ingest.parse
+    parse = pending.parse
 
     def parse_slowly(*arguments):
         warehouse.commits.create(Commit(number=1, tables={}))
         return parse(*arguments)
 
-    monkeypatch.setattr(ingest, "parse", parse_slowly)
+    monkeypatch.setattr(pending, "parse", parse_slowly)
     assert store(log(tmp_path / "log.csv", "10")) == 2
     assert len(stored(warehouse, "clicks")) == 1
     assert len(warehouse.root.names("data/clicks")) == 1

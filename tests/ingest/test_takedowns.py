@@ -7,6 +7,7 @@ import pytest
 
 from newsmill.formats.settings import InputSettings
 from newsmill.ingest import store as ingest
+from newsmill.ingest.until import default_until
 from newsmill.pipeline.runner import Watcher
 from newsmill.warehouse.live_log import LogWriter
 from newsmill.warehouse.store import Warehouse
@@ -88,3 +89,17 @@ def test_a_takedown_from_a_cut_row_goes_once_the_file_is_whole(store, warehouse,
     path.write_text("id,title,status\na,A,published\n")
     store(path)
     assert stored(warehouse, "status") == [("usable",)]
+
+
+def test_a_scheduled_date_is_stored_beside_bad_input(warehouse, spark, tmp_path):
+    (path := tmp_path / "cms.csv").write_text("id,title,date\na,A,2150-01-01\nb,B,2025-03-01\n")
+    assert ingest.store_takedowns(warehouse, [str(path)], InputSettings(), lambda: spark) == 1
+    assert stored(warehouse, "article_id") == [("a",)]
+
+
+def test_a_takedown_of_today_leaves_an_old_log_where_it_ends(store, warehouse, tmp_path):
+    today = datetime.now(UTC)
+    rows = f"a,A,usable,2025-03-01\nb,B,withheld,{today}\nc,,canceled,{today}\n"
+    (path := tmp_path / "cms.csv").write_text(HEADER + rows)
+    until, _ = default_until(warehouse, store(path), datetime.now(UTC))
+    assert until == datetime(2025, 3, 1, 0, 0, 1, tzinfo=UTC)

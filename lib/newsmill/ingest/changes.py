@@ -77,9 +77,11 @@ class Changes:
             # The file may have been renamed.
             cut = without(earlier, given.select(ARTICLES.schema.names).drop("source"))
             earlier = versions(cut, self.number, self.received_at).select(ARTICLES.schema.names)
+        added = versions(given, self.number, self.received_at)
         if table is ARTICLE_VERSIONS and COPIED + name in self.staged:
-            given = given.unionByName(of_restricted(self._read(COPIED + name, table)))
-        return Change(versions(given, self.number, self.received_at), earlier)
+            copied = versions(self._read(COPIED + name, table), self.number, self.received_at)
+            added = added.unionByName(of_restricted(copied))
+        return Change(added, earlier)
 
     def _impressions(self) -> tuple[Change, resent.Resent | None]:
         given = self._read(IMPRESSIONS.name, IMPRESSIONS)

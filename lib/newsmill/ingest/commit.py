@@ -7,7 +7,9 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from newsmill.ingest.restrictions import restricts
+from newsmill.decisions.frames import may_restrict
+from newsmill.decisions.rules import CANCELED, WITHHELD
+from newsmill.ingest.until import CURRENT
 from newsmill.pipeline.frames import collect, read_parquet, read_version, write_frame
 from newsmill.warehouse.records import Addition, Commit, Files, Hour
 from newsmill.warehouse.schemas import ARTICLE_VERSIONS, SOURCES, Table
@@ -98,13 +100,17 @@ def _add(spark: SparkSession, warehouse: Warehouse, table: Table, frame: DataFra
         return Addition(**dict(files))
     time = F.col(table.time_column)
     written = read_parquet(spark, list(map(warehouse.root.url, files.paths)), table.schema)
-    edited = draft = restricted = F.lit(False)
+    edited = ignored = restricted = F.lit(False)
     if table.name == ARTICLE_VERSIONS.name:
         edited = ~time.eqNullSafe(F.col("published_at"))
-        draft = ~edited & F.col("status").eqNullSafe("withheld")
-        restricted = restricts()
+        # A draft's date is a plan, and today's takedown must not end an old log at the present.
+        is_draft = ~edited & (F.col("status") == WITHHELD)
+        is_recent = time > F.col("received_at") - F.expr(f"INTERVAL {CURRENT.days} DAYS")
+        is_new_takedown = F.col("status").isin(WITHHELD, CANCELED) & is_recent
+        ignored = (is_draft | is_new_takedown).eqNullSafe(True)
+        restricted = may_restrict()
     by_hour = written.groupBy(
-        F.date_trunc("hour", time), edited.alias("edited"), draft.alias("draft")
+        F.date_trunc("hour", time), edited.alias("edited"), ignored.alias("ignored")
     ).agg(
         F.count("*").alias("rows"),
         F.min(time).alias("first"),
@@ -118,6 +124,5 @@ def _add(spark: SparkSession, warehouse: Warehouse, table: Table, frame: DataFra
     return Addition(
         **dict(files),
         earliest=None if is_timeless else min(hour["first"] for hour in dated),
-        # A draft's date is a plan, and says nothing of what time it is.
-        hours=[Hour.model_validate(hour) for hour in dated if not hour["draft"]],
+        hours=[Hour.model_validate(hour) for hour in dated if not hour["ignored"]],
     )

@@ -137,9 +137,7 @@ def _read(part: Part, log: Folder, stretch: Stretch) -> Iterator[Output]:
 def _rows(kind: Kind, event: Event) -> Iterator[Output]:
     if kind == "articles":
         given = {name: value for name, value in event.items() if value is not None}
-        # The lines of an earlier release have no `received_at`.
-        usual = {**_NO_LABELS, "source": SERVED, "received_at": given.get("sent_at")}
-        yield _RECEIVED, [usual | given]
+        yield _RECEIVED, [{**_NO_LABELS, "source": SERVED, **given}]
         return
     user, time = event["user_id"], event["at"]
     clicked = [event["article_id"]] if kind == "clicks" else event["clicked"]

@@ -1,6 +1,5 @@
 """Ingest: add the files that are new, and what the server has logged, in one commit."""
 
-import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
@@ -12,7 +11,7 @@ from newsmill.ingest import ledger, served
 from newsmill.ingest.changes import Changes
 from newsmill.ingest.commit import commit
 from newsmill.ingest.ledger import Argument, Flag
-from newsmill.ingest.parse import parse
+from newsmill.ingest.pending import Pending
 from newsmill.ingest.takedowns import store_takedowns
 from newsmill.ingest.tally import Tally
 from newsmill.pipeline.meter import Meter, spark_step
@@ -58,9 +57,8 @@ def store(
             if not files and not parts:
                 watcher.finished(Outcome(NAME, "skipped", notes=remarks))
                 return last
-            added, notes = _attempt(
-                start_spark(), warehouse, last + 1, arguments, parts, settings, received_at
-            )
+            pending = Pending(last + 1, arguments, parts, settings, received_at)
+            added, notes = _attempt(start_spark(), warehouse, pending)
     read = {"files": files, "log_streams": added.pop(SOURCES.name) - files}
     rows = {name: count for name, count in read.items() if count} | added
     notes += remarks
@@ -73,21 +71,14 @@ def store(
 
 
 def _attempt(
-    spark: SparkSession,
-    warehouse: Warehouse,
-    number: int,
-    arguments: list[Argument],
-    parts: list[served.Part],
-    settings: InputSettings,
-    received_at: datetime,
+    spark: SparkSession, warehouse: Warehouse, pending: Pending
 ) -> tuple[dict[str, int] | None, list[str]]:
     """Give each table's new rows, or None if another ingest took the number, and notes."""
-    staging = warehouse.staging(NAME, uuid.uuid4().hex)
-    try:
-        results = parse(spark, arguments, settings, staging)
+    number, settings = pending.number, pending.settings
+    with pending.staged(spark, warehouse) as (staging, results, stretches):
         _raise_first(error for result in results for error in result.failures.values())
         staged, files, whole = defaultdict(list), [], Tally()
-        for index, argument in enumerate(arguments):
+        for index, argument in enumerate(pending.arguments):
             tally, copied = Tally(), Counter[str]()
             for result in (result for result in results if result.argument == index):
                 tally.add(result.tally)
@@ -101,16 +92,13 @@ def _attempt(
             files += _ledger_rows(argument, tally.paths + copied, ledger.reading_digest(settings))
             whole.add(tally)
         # No share of damaged lines stops the run, since nobody could mend them.
-        stretches = served.stage(spark, warehouse.live, parts, staging, first_task=len(results))
         for stretch in stretches:
             whole.add(stretch.parsed.tally)
             for table, name in stretch.parsed.files.items():
                 staged[table].append(staging.url(name))
         files += served.ledger_rows(stretches)
-        changes = Changes(spark, warehouse, number, received_at, staging, staged).by_table()
-        return commit(spark, warehouse, number, changes, files), whole.notes()
-    finally:
-        staging.remove()
+        changes = Changes(spark, warehouse, number, pending.received_at, staging, staged)
+        return commit(spark, warehouse, number, changes.by_table(), files), whole.notes()
 
 
 def _raise_first(failures: Iterable[StorageError]) -> None:

@@ -1,6 +1,5 @@
 """Storing the takedowns among the inputs of a command that fails for another input."""
 
-import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +15,7 @@ from newsmill.ingest import ledger, served
 from newsmill.ingest.changes import versions
 from newsmill.ingest.commit import Change, commit
 from newsmill.ingest.ledger import SEARCHED, Argument
-from newsmill.ingest.parse import parse
+from newsmill.ingest.pending import Pending
 from newsmill.ingest.restrictions import of_restricted
 from newsmill.pipeline.frames import read_parquet
 from newsmill.warehouse.schemas import ARTICLE_VERSIONS, ARTICLES, SOURCES
@@ -43,9 +42,8 @@ def store_takedowns(
         parts = _unsearched_lines(warehouse, last, searched)
         if not parts and not any(argument.new for argument in arguments):
             return 0
-        count = _attempt(
-            start_spark(), warehouse, last + 1, arguments, parts, settings, received_at
-        )
+        pending = Pending(last + 1, arguments, parts, settings, received_at)
+        count = _attempt(start_spark(), warehouse, pending)
     return count
 
 
@@ -80,35 +78,23 @@ def _unsearched_lines(warehouse: Warehouse, last: int, searched: pa.Table) -> li
     ]
 
 
-def _attempt(
-    spark: SparkSession,
-    warehouse: Warehouse,
-    number: int,
-    arguments: list[Argument],
-    parts: list[served.Part],
-    settings: InputSettings,
-    received_at: datetime,
-) -> int | None:
+def _attempt(spark: SparkSession, warehouse: Warehouse, pending: Pending) -> int | None:
     """Give the number of articles, or None if another ingest took the commit's number."""
-    staging = warehouse.staging("ingest", uuid.uuid4().hex)
-    try:
-        results = parse(spark, arguments, settings, staging)
-        stretches = served.stage(spark, warehouse.live, parts, staging, first_task=len(results))
+    with pending.staged(spark, warehouse) as (staging, results, stretches):
         results += [stretch.parsed for stretch in stretches]
         urls = [staging.url(r.files[ARTICLES.name]) for r in results if ARTICLES.name in r.files]
-        found = of_restricted(read_parquet(spark, urls, ARTICLE_VERSIONS.schema))
+        given = read_parquet(spark, urls, ARTICLE_VERSIONS.schema)
+        found = of_restricted(versions(given, pending.number, pending.received_at))
         if not (count := found.select("article_id").distinct().count()):
             return 0
         failed = {path for result in results for path in result.failures}
-        reading = ledger.reading_digest(settings)
+        reading = ledger.reading_digest(pending.settings)
         rows = [
             ledger.row(source, SEARCHED, digest, 0, reading)
-            for argument in arguments
+            for argument in pending.arguments
             for source, digest in argument.new.items()
             if source.path not in failed
         ]
         rows += [row | {"kind": SEARCHED, "rows": 0} for row in served.ledger_rows(stretches)]
-        changes = {ARTICLE_VERSIONS: Change(versions(found, number, received_at))}
-        return count if commit(spark, warehouse, number, changes, rows) else None
-    finally:
-        staging.remove()
+        changes = {ARTICLE_VERSIONS: Change(found)}
+        return count if commit(spark, warehouse, pending.number, changes, rows) else None
