@@ -42,7 +42,8 @@ class Lookup:
         scores = self._cosines(article) or self._covisited(article)
         if scores is None:
             raise InputError(f"Article {article} has no text and no covisits in this release.")
-        scores = scores.filter(self.view.standings.are_public(scores["article_id"]))
+        ids = scores["article_id"]
+        scores = scores.filter(self.view.were_public(ids) & self.view.standings.are_public(ids))
         if "blocked" in self.view:
             barred = self.view.read("blocked")["article_id"]
             scores = scores.filter(pc.invert(pc.is_in(scores["article_id"], barred)))

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 import newsmill
+from damaging import first_file
 from integration.servers import wait_for
 from live_site import DAY, HOUR, Site, article, click
 from newsmill.decisions.arrivals import Arrivals
@@ -257,6 +258,14 @@ def test_a_failed_delivery_is_made_up_for_by_the_next_command(site):
     (site.folder / "away").rename(site.folder / "lists")
     site.do("withdraw", "a4")
     assert site.places("a3") == set()
+
+
+def test_a_damaged_table_keeps_no_withdrawal_from_a_running_server(site):
+    server, release = site.serve(), site.warehouse.releases.last()
+    version = site.warehouse.version("articles", release.tables["articles"])
+    first_file(site.warehouse, version).unlink()
+    assert "withdrawn on servers" in site.do("withdraw", "a3", status=1)
+    wait_for(lambda: "a3" not in server.ids())
 
 
 def test_withdrawing_imports_no_spark(site):

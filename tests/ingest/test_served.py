@@ -65,7 +65,7 @@ def test_the_log_is_taken_once_in_the_commit_of_the_given_files(store, warehouse
         ("c", at(4), 0, None),
     ]
     assert stored(warehouse, "article_versions", "headline", "keywords") == [("Ferry", [])]
-    assert default_until(warehouse, 1) == (at(5 + 1 / 60), 0)
+    assert default_until(warehouse, 1, at(100_000)) == (at(5 + 1 / 60), 0)
 
     writer.append("articles", [{"article_id": "a", "updated_at": at(9), "status": "canceled"}])
     assert store().rows == {"log_streams": 1, "article_versions": 1}

@@ -13,14 +13,23 @@ from newsmill.decisions.matching import find
 from newsmill.decisions.public_view import PublicView
 from newsmill.decisions.rules import CANCELED, USABLE, WITHHELD
 from newsmill.delivery import deliver_takedowns
-from newsmill.errors import InputError
+from newsmill.errors import InputError, NewsmillError
 from newsmill.formats.ap_ids import todays_id
+from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.schemas import FOREVER
 
 
 def withdraw(arguments: Namespace) -> None:
-    command = _Command(arguments)
-    headlines = command.headlines(command.ids)
+    try:
+        command = _Command(arguments)
+        headlines = command.headlines(command.ids)
+    except DamagedFile as damage:
+        # A running server has its tables in memory, and must still learn of this.
+        decide(open_warehouse(arguments)[0], "withdraw", map(str.strip, arguments.articles))
+        raise NewsmillError(
+            f"{damage} The ids that you gave are withdrawn on servers, but no URL was matched, "
+            "nothing was cancelled, and the delivered lists are unchanged. Then run this again."
+        ) from None
     final = command.unambiguous_ids() if arguments.final else []
     command.decide("cancel", final)
     command.decide("withdraw", [name for name in command.ids if name not in final])

@@ -54,13 +54,17 @@ class PublicView(View):
         """The articles that the stored lists may hold or quote, and that are not public now."""
         standings, now = self.standings, self.standings.table()
         hidden = now["article_id"].filter(~standings.public_rows(now))
+        return hidden.filter(self.were_public(hidden)).combine_chunks()
+
+    def were_public(self, ids: Column) -> np.ndarray:
+        """Tell which articles the release could list. Without a release, any may be listed."""
         if self._release is None:
-            return hidden.combine_chunks()
-        then = standings.released
+            return np.ones(len(ids), bool)
+        standings, then = self.standings, self.standings.released
         was_public = standings.public_rows(then, self._release.until)
-        places = positions(hidden, then["article_id"])
-        was_listable = np.append(was_public, not standings.has_catalogue)[places]
-        return hidden.filter(was_listable).combine_chunks()
+        return np.append(was_public, not standings.has_catalogue)[
+            positions(ids, then["article_id"])
+        ]
 
     def are_shown(self, ids: Column | list[str]) -> np.ndarray:
         """Tell which articles may be named: the public ones that `[rules]` doesn't ban."""
