@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from newsmill import comparison
-from newsmill.cli.options import inputs_of, opened
+from newsmill.cli.options import inputs_of, opened, settings_of
 from newsmill.cli.terminal import Terminal
 from newsmill.cli.watching import watched
 from newsmill.cli.words import command_line, moment, printable
@@ -37,17 +37,20 @@ def _user_models(arguments: Namespace, terminal: Terminal) -> None:
 
 
 def _settings_files(arguments: Namespace, terminal: Terminal) -> None:
-    sides = {file: _opened(arguments, file)[1] for file in arguments.files}
-    differing = comparison.differing(sides)
+    given = {
+        f: Namespace(**{**vars(arguments), "conf": [*arguments.conf, f]}) for f in arguments.files
+    }
+    # Before a warehouse is made for them.
+    differing = comparison.differing({file: settings_of(own) for file, own in given.items()})
+    sides = {file: _opened(own)[1] for file, own in given.items()}
     with watched(_opened(arguments)[0], sides[arguments.files[0]], terminal) as mill:
         results = comparison.settings_files(mill, sides, inputs_of(arguments), arguments.until)
     print_settings_files(terminal.console, differing, results)
     terminal.console.print("Nothing was published.")
 
 
-def _opened(arguments: Namespace, *files: str) -> tuple[Warehouse, Settings]:
-    given = Namespace(**{**vars(arguments), "conf": [*arguments.conf, *files]})
-    return opened(given, create=bool(inputs_of(arguments)))
+def _opened(arguments: Namespace) -> tuple[Warehouse, Settings]:
+    return opened(arguments, create=bool(inputs_of(arguments)))
 
 
 def print_user_models(console: Console, result: Comparison, chosen: str) -> None:

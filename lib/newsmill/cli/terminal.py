@@ -2,9 +2,9 @@
 
 import time
 from collections import Counter
+from textwrap import wrap
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
@@ -70,7 +70,10 @@ class Terminal(Watcher):
             self.note(note)
 
     def note(self, text: str) -> None:
-        self.console.print(Padding(Text(printable(text), "yellow"), (0, 0, 0, 4), expand=False))
+        # A path stays whole, so that it can be copied.
+        width = max(self.console.width - 4, 20)
+        for line in wrap(printable(text), width, break_long_words=False, break_on_hyphens=False):
+            self.console.print(f"    {line}", style="yellow", soft_wrap=True)
 
     def reported(self, path: str) -> None:
         self.console.print(f"The report is {printable(path)}", soft_wrap=True)
