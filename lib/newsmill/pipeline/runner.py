@@ -16,8 +16,9 @@ from newsmill.pipeline.job import Context, Job, NothingToDo
 from newsmill.pipeline.meter import Meter, Step, spark_step
 from newsmill.pipeline.order import in_order
 from newsmill.pipeline.past import Past
-from newsmill.pipeline.recipe import Recipe, source_digest
+from newsmill.pipeline.recipe import Recipe
 from newsmill.pipeline.reuse import Stored, look_up
+from newsmill.pipeline.source import source_digest
 from newsmill.pipeline.work import Work
 from newsmill.settings import Section, Settings, Values
 from newsmill.warehouse.damage import DamagedFile
