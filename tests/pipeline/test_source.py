@@ -8,7 +8,7 @@ from newsmill.text import stem
 
 def job():
     import newsmill.late
-    return run(["-m", "newsmill.worker"])
+    return run(["-m", "newsmill.worker"], "newsmill.network:Network")
 """
 FILES = {
     "ranking/__init__.py": "",
@@ -18,6 +18,7 @@ FILES = {
     "text/__init__.py": "def stem(word):\n    return word\n",
     "late.py": "",
     "worker.py": "",
+    "network.py": "",
     "unused.py": "",
 }
 
@@ -38,7 +39,8 @@ def is_noticed(tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    ["ranking/signals/likeness.py", "models/decay.py", "text/__init__.py", "late.py", "worker.py"],
+    [name for name in FILES if name != "unused.py" and not name.startswith("ranking/")]
+    + ["ranking/signals/likeness.py"],
 )
 def test_a_change_in_any_module_that_a_job_uses_changes_its_digest(is_noticed, name):
     assert is_noticed(name, FILES[name] + "LIMIT = 2\n")

@@ -52,8 +52,8 @@ def _mentions(node: ast.AST) -> Iterator[str]:
     elif isinstance(node, ast.ImportFrom):
         yield from (f"{node.module}.{alias.name}" for alias in node.names)
     elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-        # A module that is started as a process is named in a text.
-        yield from re.findall(r"^[\w.]+$", node.value)
+        # A worker's module is named in a text, and so is its network, as `module:Class`.
+        yield from re.findall(r"^([\w.]+)(?::\w+)?$", node.value)
 
 
 def _module(package: Traversable, name: str) -> tuple[str, str] | None:
