@@ -28,7 +28,7 @@ ON_WIRE = ("ingest", "triplets", "duplicates")
 def on_wire(chosen: list[str], articles: int, scratch: Path) -> Iterator[Result]:
     wire, folder = year(articles), scratch / "wire"
     with site(scratch / "year") as ours:
-        write_wire(ours.mill.spark, folder, wire)
+        write_wire(ours.run_session.spark, folder, wire)
         ours.build("articles", [("articles", str(folder))])
         if "ingest" in chosen:
             yield from ingest.race(ours, folder)

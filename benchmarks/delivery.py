@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pyarrow as pa
 
-from newsmill.delivery import DeliverySettings, deliver
+from newsmill.releases.delivery import DeliverySettings, deliver
 from newsmill.warehouse.columns import with_nulls
 from newsmill.warehouse.records import Files, Manifest, Release, Run
 from newsmill.warehouse.schemas import ARTICLES, RECOMMENDATIONS

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import SparkSession
 
-from newsmill.synthetic.stories import Wire
-from newsmill.synthetic.wire import WireSettings, write_stories
+from newsmill.jobs.synthetic.stories import Wire
+from newsmill.jobs.synthetic.wire import WireSettings, write_stories
 from newsmill.warehouse.folder import Folder
 
 GLOBO, REUTERS = "globo/clicks.parquet", "reuters/articles.jsonl.gz"

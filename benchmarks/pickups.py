@@ -20,8 +20,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 
-from newsmill.audience.pickups import PickupSettings, pickups
-from newsmill.corpus.duplicates import DuplicateSettings, article_signatures, duplicates
+from newsmill.jobs.articles.duplicates import DuplicateSettings, article_signatures, duplicates
+from newsmill.jobs.readers.pickups import PickupSettings, pickups
 from newsmill.pipeline import session
 from newsmill.pipeline.frames import collect, read_parquet
 from newsmill.pipeline.job import Context

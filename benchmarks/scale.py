@@ -76,8 +76,8 @@ def articles(data: Path, share: float, scratch: Path) -> Iterator[str]:
     count = round(share * inputs.DPA_YEAR)
     small, large = scratch / "tenth", scratch / "year"
     with site(scratch / "writing") as writer:
-        inputs.write_wire(writer.mill.spark, small, inputs.year(count // 10))
-        inputs.write_wire(writer.mill.spark, large, inputs.year(count))
+        inputs.write_wire(writer.run_session.spark, small, inputs.year(count // 10))
+        inputs.write_wire(writer.run_session.spark, large, inputs.year(count))
     desks = "--synthetic-users=20", "--set=desks.delay_hours=4"
     runs = {f"{count // 10:,} articles": run(scratch / "a", "--articles", small, *desks)}
     inputs.add_label(small)
@@ -89,7 +89,7 @@ def articles(data: Path, share: float, scratch: Path) -> Iterator[str]:
 def lange(data: Path, share: float, scratch: Path) -> Iterator[str]:
     count, desks = round(45_000 * share), round(1500 * share)
     with site(scratch / "writing") as writer:
-        spark = writer.mill.spark
+        spark = writer.run_session.spark
         inputs.write_wire(spark, scratch / "wire", *inputs.complete_stories(spark, count))
     given = ["--articles", scratch / "wire", "--synthetic-users", desks, "--conf", PAPER]
     yield from table({f"{count:,} articles, {desks:,} desks": run(scratch / "w", *given)}, {})

@@ -13,11 +13,12 @@ import psutil
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from newsmill import catalog
-from newsmill.mill import Inputs, Mill
+from newsmill.jobs import registry
 from newsmill.pipeline.frames import read_version
 from newsmill.pipeline.meter import Step
 from newsmill.pipeline.runner import Outcome, Watcher
+from newsmill.releases.run_session import Inputs, RunSession
+from newsmill.sections import SECTIONS
 from newsmill.settings import Settings
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View
@@ -27,10 +28,10 @@ class Site(Watcher):
     """A warehouse and its Spark session, which rivals use too."""
 
     def __init__(self, folder: Path, changes: Mapping[str, Any]) -> None:
-        settings = Settings(catalog.SECTIONS)
+        settings = Settings(SECTIONS)
         for name, value in changes.items():
             settings.set(name, value, "the benchmark")
-        self.mill = Mill(Warehouse(folder, create=True), settings, self)
+        self.run_session = RunSession(Warehouse(folder, create=True), settings, self)
         self.outcomes: dict[str, Outcome] = {}
         self.steps: list[tuple[float, Step]] = []
 
@@ -44,26 +45,26 @@ class Site(Watcher):
             print(f"  {outcome.job}: {outcome.seconds:.1f} s", file=sys.stderr, flush=True)
 
     def build(self, table: str, inputs: Inputs = ()) -> None:
-        self.mill.build(self.mill.ingest(inputs), catalog.writers(table))
+        self.run_session.build(self.run_session.ingest(inputs), registry.writers(table))
 
     def seconds(self, *jobs: str) -> float:
         """Give the jobs' time, from opening their tables to having written their own."""
         return sum(self.outcomes[job].seconds for job in jobs)
 
     def table(self, name: str, *columns: str) -> pa.Table:
-        return View(self.mill.warehouse, None).read(name, list(columns) or None)
+        return View(self.run_session.warehouse, None).read(name, list(columns) or None)
 
     def frame(self, name: str) -> DataFrame:
-        version = View(self.mill.warehouse, None).version(name)
-        return read_version(self.mill.spark, self.mill.warehouse, version)
+        version = View(self.run_session.warehouse, None).version(name)
+        return read_version(self.run_session.spark, self.run_session.warehouse, version)
 
 
 @contextmanager
 def site(folder: Path, changes: Mapping[str, Any] | None = None) -> Iterator[Site]:
     opened = Site(folder, changes or {})
-    with opened.mill:
+    with opened.run_session:
         # Starting Spark is part of no job's time, nor of a rival's.
-        opened.mill.spark.range(1).count()
+        opened.run_session.spark.range(1).count()
         yield opened
 
 
@@ -89,7 +90,7 @@ def command(*words: object) -> Cost:
             family = [process, *process.children(recursive=True)]
             used |= {each.pid: sum(each.cpu_times()[:2]) for each in family}
             driver = max(driver, _resident(p for p in family if process.pid in (p.pid, p.ppid())))
-            workers = (p for p in family if "newsmill.neural.worker" in p.cmdline())
+            workers = (p for p in family if "newsmill.jobs.neural.training.worker" in p.cmdline())
             training = max(training, _resident(workers))
         time.sleep(0.5)
     if process.returncode not in (0, 3):

@@ -3,7 +3,7 @@
 import inspect
 import json
 
-from newsmill import catalog
+from newsmill.sections import SECTIONS
 
 INTRODUCTION = """\
 # Settings
@@ -28,7 +28,7 @@ newsmill run --conf conf/local.toml --set plsi.classes=128 --set inputs.timezone
 
 def page() -> str:
     lines = [INTRODUCTION]
-    for section in catalog.SECTIONS:
+    for section in SECTIONS:
         lines += [f"## `[{section.section}]`", "", inspect.getdoc(section) or "", ""]
         lines += ["| Key | Default | Meaning |", "|---|---|---|"]
         for key, default in section().model_dump(mode="json").items():

@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from newsmill import catalog
-from newsmill.neural.plan import TrainingSettings
+from newsmill.jobs import registry
+from newsmill.jobs.neural.training.plan import TrainingSettings
 from newsmill.pipeline.job import Job
 from newsmill.pipeline.order import in_order
 
@@ -31,4 +31,4 @@ def steps(jobs: Sequence[Job]) -> list[dict[str, object]]:
 
 
 if __name__ == "__main__":
-    FILE.write_text(json.dumps(steps(catalog.RELEASED), indent=2) + "\n")
+    FILE.write_text(json.dumps(steps(registry.RELEASED), indent=2) + "\n")

@@ -6,7 +6,7 @@ from pathlib import Path
 import lxml.html
 import pyarrow as pa
 
-from newsmill import report
+from newsmill.releases import report
 from newsmill.warehouse.records import Manifest, Release, Run
 from newsmill.warehouse.store import Warehouse
 

@@ -5,9 +5,9 @@ from datetime import timedelta
 import pyarrow as pa
 
 from live_site import Site
-from newsmill.enrichment.search_index import search_index
+from newsmill.jobs.enrichment.search_index import search_index
+from newsmill.models.text.words import VocabularySettings
 from newsmill.pipeline.job import Context
-from newsmill.text.words import VocabularySettings
 from newsmill.warehouse import schemas
 from newsmill.warehouse.databases import Shards
 from newsmill.warehouse.folder import Folder

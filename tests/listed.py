@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from drafts import Draft
-from newsmill.delivery import deliver
+from newsmill.releases.delivery import deliver
 from newsmill.warehouse.schemas import ARTICLES, RECOMMENDATIONS, TRENDING
 
 MANUAL = Path(__file__).parents[1] / "docs/delivery.md"

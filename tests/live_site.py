@@ -14,7 +14,7 @@ from pydantic_core import to_json
 from integration.servers import running, wait_for
 from newsmill.cli.arguments import parse
 from newsmill.cli.serving import prepared
-from newsmill.serving import counts
+from newsmill.serving.stores import counts
 from small_site import MINUTE, NOW, planted, publish_again, story, table
 
 JSON = {"Content-Type": "application/json"}
@@ -84,15 +84,15 @@ class Server:
     # The rest looks into a server of this process.
 
     @property
-    def edition(self):
-        return self.client.app.state.service.edition
+    def server_state(self):
+        return self.client.app.state.service.server_state
 
     def reader(self, user):
-        return self.client.portal.call(lambda: self.edition.reader(user))
+        return self.client.portal.call(lambda: self.server_state.reader(user))
 
     def record(self, name):
         self.reader("anyone")
-        return self.edition.stories.records[self.edition.catalogue.numbers[name]]
+        return self.server_state.stories.records[self.server_state.article_index.numbers[name]]
 
     def count(self, name, kind, minutes):
         """Give one of an article's counts by half-life, as of a moment."""
@@ -104,14 +104,17 @@ class Server:
     def row(self, key, minutes):
         """Give the weights of a row's edges, as of a moment."""
         self.reader("anyone")
-        [row], stories = self.edition.tables.read([key]), self.edition.stories
+        [row], stories = self.server_state.tables.read([key]), self.server_state.stories
         edges = np.frombuffer(row or stories.released_row(key), counts.EDGE).tolist()
         now = _hours(minutes) / stories.half_life
-        return {self.edition.catalogue.ids[number]: 2 ** (level - now) for number, level in edges}
+        return {
+            self.server_state.article_index.ids[number]: 2 ** (level - now)
+            for number, level in edges
+        }
 
     def covisits(self, name, minutes):
         self.reader("anyone")
-        return self.row(f"after:{self.edition.catalogue.numbers[name]}", minutes)
+        return self.row(f"after:{self.server_state.article_index.numbers[name]}", minutes)
 
 
 class Site(ExitStack):

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 
-from newsmill.warehouse.live_ledger import ledger_row
-from newsmill.warehouse.live_log import LogWriter
+from newsmill.warehouse.event_log.log_ledger import ledger_row
+from newsmill.warehouse.event_log.log_reader import LogWriter
 from newsmill.warehouse.records import Addition, Commit, Release
 from newsmill.warehouse.schemas import SOURCES
 from newsmill.warehouse.store import Warehouse

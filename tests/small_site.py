@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 import newsmill
-from newsmill import catalog
 from newsmill.cli.app import main
-from newsmill.mill import Mill
 from newsmill.pipeline.runner import Watcher
+from newsmill.releases.run_session import RunSession
+from newsmill.sections import SECTIONS
 from newsmill.settings import Settings
 from newsmill.warehouse.records import Check, Manifest
 from newsmill.warehouse.schemas import ENTITIES, STORIES, Model
@@ -125,14 +125,14 @@ def analysis(entities, stories):
 
 
 def settings_over(base):
-    settings = Settings(catalog.SECTIONS)
+    settings = Settings(SECTIONS)
     settings.update(base, "the test")
     return settings
 
 
-def mill_of(warehouse, watcher=None):
+def session_of(warehouse, watcher=None):
     run = warehouse.runs.get(warehouse.releases.last().run)
-    return Mill(warehouse, settings_over(run.settings), watcher or Watcher()), run
+    return RunSession(warehouse, settings_over(run.settings), watcher or Watcher()), run
 
 
 def table(warehouse, name):

@@ -15,8 +15,9 @@ import pytest
 
 import newsmill
 from live_site import Site, batch_lists
-from newsmill import catalog
 from newsmill.cli.app import main
+from newsmill.jobs import registry
+from newsmill.sections import SECTIONS
 from newsmill.settings import Settings
 from newsmill.warehouse.schemas import INPUTS, LABEL_FIELDS
 from newsmill.warehouse.store import Warehouse
@@ -173,7 +174,7 @@ def test_bad_usage_ends_with_status_2_and_its_cause(site, capsys, words, message
 
 
 def test_an_unforeseen_failure_names_the_job_and_the_log(site, capsys, monkeypatch):
-    monkeypatch.setattr("newsmill.ranking.candidates.collect", lambda frame: 1 / 0)
+    monkeypatch.setattr("newsmill.jobs.lists.candidates.collect", lambda frame: 1 / 0)
     status, said = command(
         capsys, "build", "candidates", "-w", site / "w", settings=["candidates.newest=7"]
     )
@@ -201,9 +202,9 @@ def demo(spark, tmp_path_factory):
 
 
 def test_the_demo_builds_every_table_and_is_marked_synthetic(demo):
-    release, defaults = Warehouse(demo).releases.last(), Settings(catalog.SECTIONS)
+    release, defaults = Warehouse(demo).releases.last(), Settings(SECTIONS)
     assert (set(release.tables), release.off, release.synthetic) == (
-        {table for job in catalog.RELEASED if job.when(defaults) for table in job.tables}
+        {table for job in registry.RELEASED if job.when(defaults) for table in job.tables}
         - {"pickups"}
         | INPUTS.keys(),
         {"pickups": "no clients' articles"},
@@ -222,7 +223,7 @@ def test_the_server_says_of_a_text_what_the_jobs_said_of_its_article(demo, tmp_p
     assert len(told) == 10
     with Site(warehouse, tmp_path) as site:
         server = site.serve()
-        catalogue = server.edition.catalogue
+        catalogue = server.server_state.article_index
         for row in told.itertuples():
             name, text = row.article_id, {"headline": row.headline, "language": row.language}
             own = entities.loc[[name]].set_index("entity")["score"]
@@ -297,7 +298,7 @@ def test_the_server_gives_the_demos_lists_and_embeds_an_article_as_the_job_did(d
         server = site.serve()
         assert server.lists(expected, warehouse.releases.last().until) == expected
         server.post("articles", again | {"article_id": "again"})
-        catalogue = server.edition.catalogue
+        catalogue = server.server_state.article_index
     vector = results.table("article_vectors").set_index("article_id")["vector"][name]
     assert catalogue.vectors[catalogue.numbers["again"]] == pytest.approx(vector, abs=1e-5)
 
@@ -406,5 +407,5 @@ def test_help_imports_nothing_heavy():
 def test_every_job_has_its_script():
     scripts = {path.stem: path.read_text() for path in ROOT.glob("jobs/*.py")}
     steps = {"ingest", "publish", "refresh", "clean", "wire"}
-    assert set(scripts) == {*steps, *(job.name for job in catalog.JOBS)}
-    assert all(f'submit.job("{job.name}")' in scripts[job.name] for job in catalog.JOBS)
+    assert set(scripts) == {*steps, *(job.name for job in registry.JOBS)}
+    assert all(f'submit.job("{job.name}")' in scripts[job.name] for job in registry.JOBS)

@@ -4,7 +4,7 @@ import nbformat
 import pytest
 
 from drafts import NOW, Draft
-from newsmill.corpus.profile import PROFILE
+from newsmill.jobs.articles.profile import PROFILE
 from newsmill.warehouse import schemas
 from notebook_runs import NOTEBOOKS, run_notebook
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from newsmill import catalog
 from newsmill.errors import InputError
+from newsmill.sections import SECTIONS
 from newsmill.settings import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 
 @pytest.fixture
 def settings():
-    return Settings(catalog.SECTIONS)
+    return Settings(SECTIONS)
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from xml.sax.saxutils import escape
 import pandas as pd
 
 from benchmarks.workshop import site
-from newsmill.analysis.knowledge import KnowledgeBase
-from newsmill.analysis.linking import EntitySettings, Linker
+from newsmill.models.analysis.knowledge import KnowledgeBase
+from newsmill.models.analysis.linking import EntitySettings, Linker
 from newsmill.warehouse.view import View
 
 SPLIT = "2026-01"
@@ -103,7 +103,7 @@ def time_linking(data: Path, folder: Path) -> None:
 def build(dump: Path, folder: Path) -> KnowledgeBase:
     with site(folder) as opened:
         opened.build("knowledge_base", [("wikipedia", str(dump))])
-        return KnowledgeBase(View(opened.mill.warehouse, None).database("knowledge_base"))
+        return KnowledgeBase(View(opened.run_session.warehouse, None).database("knowledge_base"))
 
 
 if __name__ == "__main__":

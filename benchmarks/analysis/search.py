@@ -12,10 +12,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from newsmill.analysis import indexing
-from newsmill.analysis.cards import Card
-from newsmill.analysis.search import Index, Query
-from newsmill.analysis.search_terms import Stems
+from newsmill.models.analysis import indexing
+from newsmill.models.analysis.cards import Card
+from newsmill.models.analysis.search import Index, Query
+from newsmill.models.analysis.search_terms import Stems
 
 QUERIES, CHANGED = 200, 100
 

@@ -4,9 +4,10 @@ import argparse
 import zlib
 from pathlib import Path
 
-from newsmill.analysis.lexicon import LexiconSettings, polarities
-from newsmill.formats import sources, thesauri
-from newsmill.formats.wordnet import Link
+from newsmill.inputs.files import sources
+from newsmill.inputs.resources import thesauri
+from newsmill.inputs.resources.wordnet import Link
+from newsmill.models.analysis.lexicon import LexiconSettings, polarities
 
 SIGNS = {"positive": 1, "negative": -1}
 

@@ -18,11 +18,11 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.analysis.entities import write_dump
 from benchmarks.workshop import Site, site
-from newsmill.analysis.stories import StorySettings
-from newsmill.enrichment.stories import stories, story_centres
-from newsmill.mill import Inputs
+from newsmill.jobs.enrichment.stories import stories, story_centres
+from newsmill.models.analysis.stories import StorySettings
 from newsmill.pipeline.frames import collect
 from newsmill.pipeline.job import Context
+from newsmill.releases.run_session import Inputs
 from newsmill.warehouse.folder import Folder
 
 # The rival's k, as multiples of the true number of stories.
@@ -72,7 +72,7 @@ def night(
 ) -> pa.Table:
     """Run the two jobs as of a time. Only the window's articles are to be judged by the result."""
     unused = Folder("unused")
-    context = Context(lambda: opened.mill.spark, 1, unused, unused, until.to_pydatetime())
+    context = Context(lambda: opened.run_session.spark, 1, unused, unused, until.to_pydatetime())
     context.previous = lambda _: previous
     tables = {"entities": None, "article_vectors": None, table: opened.frame(table)}
     articles = opened.frame("articles").where(f"published_at < '{until.isoformat()}'")

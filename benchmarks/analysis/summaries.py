@@ -11,7 +11,13 @@ from pathlib import Path
 import networkx
 import numpy as np
 
-from newsmill.analysis.textrank import Summariser, SummarySettings, pagerank, ranking, similarities
+from newsmill.models.analysis.textrank import (
+    Summariser,
+    SummarySettings,
+    pagerank,
+    ranking,
+    similarities,
+)
 
 
 def by_networkx(bags: list[set[str]]) -> np.ndarray:

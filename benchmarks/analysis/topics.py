@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 
 from benchmarks.analysis.entities import write_dump
 from benchmarks.workshop import Site, site
-from newsmill.mill import Inputs
+from newsmill.releases.run_session import Inputs
 from newsmill.warehouse.columns import to_matrix
 from newsmill.warehouse.view import View
 
@@ -93,7 +93,7 @@ def staged(articles: pd.DataFrame, folder: Path) -> Inputs:
 
 
 def predicted(own: Site, table: str, articles: pd.DataFrame) -> pd.Series:
-    is_built = table in View(own.mill.warehouse, None)
+    is_built = table in View(own.run_session.warehouse, None)
     rows = own.table(table).to_pylist() if is_built else []
     topics = {row["article_id"]: row["topic"] for row in rows}
     return pd.Series([topics.get(name, "") for name in articles["article_id"]], articles.index)

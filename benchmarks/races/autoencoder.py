@@ -11,7 +11,7 @@ from scipy.sparse import csr_matrix
 from benchmarks.races import dense
 from benchmarks.races.result import Result
 from benchmarks.workshop import Site, site
-from newsmill.neural.autoencoder import AutoencoderSettings
+from newsmill.jobs.neural.articles.autoencoder import AutoencoderSettings
 from newsmill.warehouse.columns import flatten, positions, to_matrix
 
 EPOCHS = 8
@@ -56,7 +56,7 @@ def race(reuters: Path, scratch: Path) -> Iterator[Result]:
     drawn = ours.table("triplets").sort_by("draw")
     rows = [positions(drawn[f"{role}_id"], table["article_id"]) for role in ROLES]
     triplets = np.column_stack(rows).reshape(len(drawn["draw"].unique()), -1, 3)
-    theirs, vectors = dense.train(bags, triplets, ours.mill.settings[AutoencoderSettings])
+    theirs, vectors = dense.train(bags, triplets, ours.run_session.settings[AutoencoderSettings])
     rivals = corpus.precision(table["article_id"].to_pylist(), vectors)
     yield Result(
         f"autoencoder epoch of {len(table):,} articles",

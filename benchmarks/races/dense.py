@@ -6,7 +6,7 @@ import time
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from newsmill.neural.autoencoder import AutoencoderSettings
+from newsmill.jobs.neural.articles.autoencoder import AutoencoderSettings
 
 
 def train(

@@ -15,8 +15,8 @@ from pyspark.sql import functions as F
 
 from benchmarks.races.result import Result
 from benchmarks.workshop import Site
+from newsmill.jobs.synthetic.stories import Wire
 from newsmill.pipeline.frames import collect
-from newsmill.synthetic.stories import Wire
 
 THRESHOLD, WORDS = 0.8, 5
 # MLlib has no bands, so its join is quadratic in any phrase that many articles share. It is

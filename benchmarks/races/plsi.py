@@ -12,7 +12,7 @@ from scipy.sparse import csr_matrix
 
 from benchmarks.races.result import Result
 from benchmarks.workshop import site
-from newsmill.inference.plsi import fold_in
+from newsmill.models.inference.plsi import fold_in
 from newsmill.pipeline.frames import collect
 from newsmill.warehouse.columns import to_matrix
 
@@ -39,7 +39,7 @@ def race(globo: Path, scratch: Path) -> Iterator[Result]:
         readers = fold_in(matrix, stories)
         counts = matrix.T @ readers
         found = _hit_rate(readers[hidden.index], counts / counts.sum(0), known, hidden)
-        seconds, readers, stories = _als(ours.mill.spark, log, scratch)
+        seconds, readers, stories = _als(ours.run_session.spark, log, scratch)
     theirs = _hit_rate(readers[hidden.index], stories, known, hidden)
     yield Result(
         f"PLSI on {len(reads):,} reads",

@@ -8,8 +8,8 @@ from scipy.sparse import csr_matrix
 
 from benchmarks.races.result import Result
 from benchmarks.workshop import Site
-from newsmill.corpus.labels import labels
-from newsmill.corpus.triplets import TripletSettings
+from newsmill.jobs.articles.labels import labels
+from newsmill.jobs.articles.triplets import TripletSettings
 from newsmill.pipeline.frames import collect
 from newsmill.pipeline.session import machine_cores
 from newsmill.warehouse.columns import flatten, positions

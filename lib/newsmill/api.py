@@ -14,11 +14,11 @@ from newsmill.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from newsmill.ingest.ledger import Flag
-    from newsmill.ingest.resources import Resource
-    from newsmill.lookup import Lookup
-    from newsmill.mill import Inputs
+    from newsmill.inputs.ingest.ledger import Flag
+    from newsmill.inputs.ingest.resources import Resource
+    from newsmill.releases.run_session import Inputs
     from newsmill.settings import Settings, Values
+    from newsmill.warehouse.lookup import Lookup
     from newsmill.warehouse.store import Warehouse
 
 Address = str | os.PathLike[str]
@@ -39,7 +39,7 @@ class Results:
 
     def table(self, name: str, *, latest: bool = False) -> pd.DataFrame:
         """Give a whole table. With `latest`, it is the newest built, published or not."""
-        from newsmill.decisions.public_view import PublicView
+        from newsmill.warehouse.decisions.public_view import PublicView
 
         view = PublicView(self._warehouse, None) if latest else self._lookup().view
         return view.read(name).to_pandas()
@@ -57,7 +57,7 @@ class Results:
         return _frame(lookup.described(rows), ["rank", "article_id", "score"])
 
     def _lookup(self) -> Lookup:
-        from newsmill.lookup import Lookup
+        from newsmill.warehouse.lookup import Lookup
         from newsmill.warehouse.view import current_release
 
         self._release = self._release or current_release(self._warehouse)
@@ -98,17 +98,19 @@ def run(
     A Spark session that is already running is used, and left running. If the gate holds the run
     back, this raises `HeldBack`, unless `force` is given.
     """
-    from newsmill import publisher
-    from newsmill.cli.terminal import Terminal
-    from newsmill.cli.watching import watched
+    from newsmill.releases import publisher
+    from newsmill.releases.terminal import Terminal
+    from newsmill.releases.watching import watched
 
     if synthetic_users is not None:
         settings = {**(settings or {}), "desks.count": synthetic_users}
     resources = wikipedia, topic_tree, topic_overrides, thesaurus
     inputs = _inputs(articles, clicks, impressions, published, *resources)
     terminal = Terminal(live=False, quiet=quiet)
-    with watched(*_opened(warehouse, _listed(conf), settings, bool(inputs)), terminal) as mill:
-        publisher.publish(mill, mill.ingest(inputs, until), force)
+    with watched(
+        *_opened(warehouse, _listed(conf), settings, bool(inputs)), terminal
+    ) as run_session:
+        publisher.publish(run_session, run_session.ingest(inputs, until), force)
     return Results(warehouse)
 
 
@@ -128,14 +130,16 @@ def refresh(
 
     The arguments are as for `run`, but `conf` and `settings` lie over the release's settings.
     """
-    from newsmill import publisher
-    from newsmill.cli.terminal import Terminal
-    from newsmill.cli.watching import watched
+    from newsmill.releases import publisher
+    from newsmill.releases.terminal import Terminal
+    from newsmill.releases.watching import watched
     from newsmill.warehouse.store import Warehouse
 
     over = partial(_settings, _listed(conf), settings)
-    with watched(Warehouse(warehouse), over({}), Terminal(live=False, quiet=quiet)) as mill:
-        publisher.refresh(mill, _inputs(articles, clicks, impressions, published), until, over)
+    with watched(Warehouse(warehouse), over({}), Terminal(live=False, quiet=quiet)) as run_session:
+        publisher.refresh(
+            run_session, _inputs(articles, clicks, impressions, published), until, over
+        )
     return Results(warehouse)
 
 
@@ -151,26 +155,28 @@ def compare(
 
     With two settings files, the column `settings` says to which a row belongs.
     """
-    from newsmill import comparison
-    from newsmill.cli.terminal import Terminal
-    from newsmill.cli.watching import watched
+    from newsmill.releases import comparison
+    from newsmill.releases.terminal import Terminal
+    from newsmill.releases.watching import watched
 
     terminal, shared = Terminal(live=False, quiet=quiet), _listed(conf)
     store, chosen = _opened(warehouse, shared, settings)
     if not files:
-        with watched(store, chosen, terminal) as mill:
-            return comparison.user_models(mill, [], until).metrics.to_pandas()
+        with watched(store, chosen, terminal) as run_session:
+            return comparison.user_models(run_session, [], until).metrics.to_pandas()
     sides = {file: _opened(warehouse, [*shared, file], settings)[1] for file in _listed(files)}
     comparison.differing(sides)
-    with watched(store, next(iter(sides.values())), terminal) as mill:
-        return comparison.stacked(comparison.settings_files(mill, sides, [], until)).to_pandas()
+    with watched(store, next(iter(sides.values())), terminal) as run_session:
+        return comparison.stacked(
+            comparison.settings_files(run_session, sides, [], until)
+        ).to_pandas()
 
 
 def _opened(
     address: Address, conf: list[str], changes: Mapping[str, Any] | None, create: bool = False
 ) -> tuple[Warehouse, Settings]:
     """Give the warehouse, and settings that keep the lasting sections of its current release."""
-    from newsmill.operations import stored_settings
+    from newsmill.releases.upkeep import stored_settings
     from newsmill.warehouse.store import Warehouse
 
     _settings(conf, changes, {})
@@ -180,10 +186,10 @@ def _opened(
 
 
 def _settings(conf: list[str], changes: Mapping[str, Any] | None, base: Values) -> Settings:
-    from newsmill import catalog
+    from newsmill.sections import SECTIONS
     from newsmill.settings import Settings
 
-    chosen = Settings(catalog.SECTIONS)
+    chosen = Settings(SECTIONS)
     chosen.inherit(base)
     for path in conf:
         chosen.read(Path(path))

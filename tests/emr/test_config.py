@@ -5,9 +5,9 @@ from typing import get_args
 import pytest
 from newsmill_tasks import config
 
-from newsmill import catalog
-from newsmill.ingest.ledger import Flag
-from newsmill.ingest.resources import Resource
+from newsmill.inputs.ingest.ledger import Flag
+from newsmill.inputs.ingest.resources import Resource
+from newsmill.sections import SECTIONS
 from newsmill.settings import Settings
 
 PROJECT = Path(__file__).parents[2]
@@ -56,6 +56,6 @@ def test_the_manual_names_every_key():
 
 
 def test_newsmill_takes_the_settings_for_emr():
-    settings = Settings(catalog.SECTIONS)
+    settings = Settings(SECTIONS)
     settings.read(PROJECT / "conf/emr.toml")
     assert settings.values()["training"]["workers"] == 2

@@ -13,15 +13,15 @@ import pytest
 from newsmill_tasks.steps import PASSWORD_FILE_VARIABLE, PASSWORD_VARIABLE
 
 from newsmill.cli import submit
-from newsmill.delivery import settings as delivery
+from newsmill.releases.delivery import settings as delivery
 
 PACK = runpy.run_path(str(Path(__file__).parents[2] / "emr/pack.py"))
 DOWNLOAD = """
 import contextlib, sys
 from newsmill.cli import submit
 from newsmill.errors import InputError
-from newsmill.inference.sentences import SentenceSettings
-from newsmill.neural.sentence_encoder import ModelFiles
+from newsmill.models.inference.sentences import SentenceSettings
+from newsmill.jobs.neural.articles.sentence_encoder import ModelFiles
 
 with contextlib.suppress(InputError):
     ModelFiles(SentenceSettings(model="desk/tiny"))

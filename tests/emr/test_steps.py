@@ -7,8 +7,8 @@ from newsmill_tasks.config import Config
 from newsmill_tasks.steps import nightly_steps, taking_inputs
 from pyspark.sql import DataFrame
 
-from newsmill import catalog
-from newsmill.neural.plan import TrainingSettings
+from newsmill.jobs import registry
+from newsmill.jobs.neural.training.plan import TrainingSettings
 from newsmill.pipeline.job import job
 from newsmill.warehouse import schemas
 
@@ -18,7 +18,7 @@ SCRIPT = runpy.run_path(str(PROJECT / "emr/steps.py"))
 
 def test_the_committed_steps_are_those_of_the_declarations():
     committed = json.loads(SCRIPT["FILE"].read_text())
-    assert committed == SCRIPT["steps"](catalog.RELEASED), "Run python emr/steps.py"
+    assert committed == SCRIPT["steps"](registry.RELEASED), "Run python emr/steps.py"
 
 
 def test_networks_and_the_last_trained_job_get_steps_and_the_rest_ride_along():

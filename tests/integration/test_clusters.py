@@ -170,7 +170,7 @@ def night_on_yarn(yarn):
     ranks = {}
 
     def has_ended():
-        for worker in yarn.processes("newsmill.neural.worker"):
+        for worker in yarn.processes("newsmill.jobs.neural.training.worker"):
             with suppress(psutil.Error, KeyError):
                 variables = worker.environ()
                 rank = f"{variables['HOROVOD_RANK']} of {variables['HOROVOD_SIZE']}"

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from newsmill.warehouse.damage import DamagedFile
+from newsmill.warehouse.integrity.damage import DamagedFile
 from newsmill.warehouse.records import Version
 from newsmill.warehouse.schemas import REAL, Table, columns
 from newsmill.warehouse.store import Warehouse

@@ -13,8 +13,8 @@ import valkey
 from integration.servers import Valkey, free_port
 from listed import MANUAL, delivered, publish, shown, site_code
 from newsmill.cli.app import main
-from newsmill.delivery import DeliverySettings
 from newsmill.errors import NewsmillError
+from newsmill.releases.delivery import DeliverySettings
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View
@@ -86,8 +86,8 @@ def test_the_manuals_code_reads_a_readers_list_or_else_trending(send, server, ca
 
 
 def test_readers_without_a_list_lose_their_keys_and_other_keys_stay(send, cache, monkeypatch):
-    monkeypatch.setattr("newsmill.delivery.lists.PILE_ROWS", 100)
-    monkeypatch.setattr("newsmill.delivery.lists.PART_ROWS", 7)
+    monkeypatch.setattr("newsmill.releases.delivery.lists.PILE_ROWS", 100)
+    monkeypatch.setattr("newsmill.releases.delivery.lists.PART_ROWS", 7)
     theirs = {b"session:1": b"1", b"newsmill:notes": b"2", b"newsmill:readers": b"3"}
     cache.mset(theirs)
     send({"ann": "a"}, valkey_prefix="newsmill-sport")
@@ -136,7 +136,7 @@ def test_a_server_that_is_down_is_served_by_the_retry(server, cache, tmp_path):
 
 
 def test_a_frozen_server_ends_the_delivery(send, server, monkeypatch):
-    monkeypatch.setattr("newsmill.delivery.keys.TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr("newsmill.releases.delivery.keys.TIMEOUT_SECONDS", 0.2)
     server.process.send_signal(signal.SIGSTOP)
     with pytest.raises(NewsmillError, match=r"is published.*Timeout"):
         send({"ann": "a"})

@@ -13,7 +13,7 @@ PROBE = """
 import json, ssl, sys, zoneinfo
 import boto3, lightgbm, numpy, petastorm, valkey
 import horovod.tensorflow as hvd
-from newsmill import catalog
+from newsmill.jobs import registry
 
 hvd.init()
 lightgbm.train({"verbose": -1}, lightgbm.Dataset(numpy.eye(50), numpy.arange(50)), 1)

@@ -12,10 +12,11 @@ import valkey
 
 from integration.servers import Valkey, wait_for
 from live_site import READERS, Site, article, click
-from newsmill.delivery.settings import PASSWORD_VARIABLE
-from newsmill.serving import counts, following, valkey_store
-from newsmill.warehouse.live_files import listed
-from newsmill.warehouse.live_log import LogReader
+from newsmill.releases.delivery.settings import PASSWORD_VARIABLE
+from newsmill.serving import following
+from newsmill.serving.stores import counts, valkey_store
+from newsmill.warehouse.event_log.log_files import listed
+from newsmill.warehouse.event_log.log_reader import LogReader
 from newsmill.warehouse.store import Warehouse
 from serving.conftest import server, site  # noqa: F401
 from serving.test_counting import *  # noqa: F403
@@ -73,14 +74,17 @@ def test_processes_that_count_the_same_readers_and_articles_at_once_lose_no_upda
             assert server.count(name, "clicks", n / 2) == pytest.approx([6] * 6)
             assert server.covisits(name, 6) == pytest.approx(alone.covisits(name, 6))
             assert server.record(name)[counts.ARRIVALS] > 0
-        totals = [each.edition.stories.totals(alone.edition.clock.now) for each in (server, alone)]
+        totals = [
+            each.server_state.stories.totals(alone.server_state.clock.now)
+            for each in (server, alone)
+        ]
         for kind, expected in totals[1].items():
             assert totals[0][kind] == pytest.approx(expected, rel=1e-4)
     assert [len(server.reader(user).articles) for user in users] == [4 + 12] * 6
 
 
 def test_a_commit_that_another_process_overtakes_is_made_again(site, server, monkeypatch):
-    other, tables = site.serve(), server.edition.tables
+    other, tables = site.serve(), server.server_state.tables
     commit = tables.commit
 
     def overtaken(change):

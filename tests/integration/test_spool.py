@@ -1,10 +1,10 @@
 """A server's log reaches a warehouse in S3 or HDFS through a spool."""
 
-from newsmill.ingest.served import untaken
-from newsmill.operations.served import blank_readers, drop_counted
+from newsmill.inputs.ingest.served import untaken
+from newsmill.releases.upkeep.served import blank_readers, drop_counted
+from newsmill.warehouse.event_log.log_files import listed
+from newsmill.warehouse.event_log.log_reader import LogReader, LogWriter
 from newsmill.warehouse.folder import Folder
-from newsmill.warehouse.live_files import listed
-from newsmill.warehouse.live_log import LogReader, LogWriter
 from newsmill.warehouse.store import Warehouse
 from served import at, click, release_after, take
 

@@ -19,8 +19,9 @@ import pytest
 
 from integration.servers import free_port
 from newsmill.errors import InputError
-from newsmill.formats import reading, sources
-from newsmill.formats.settings import InputSettings
+from newsmill.inputs import reading
+from newsmill.inputs.files import sources
+from newsmill.inputs.settings import InputSettings
 from newsmill.warehouse import export, storage
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.storage import hdfs as webhdfs

@@ -9,13 +9,13 @@ import pytest
 from pyspark.sql import DataFrame
 
 from damaging import HARMS, first_file, flip
-from newsmill import catalog
-from newsmill.operations.logbook import Logbook
+from newsmill.jobs import registry
 from newsmill.pipeline import frames
 from newsmill.pipeline.job import Context, job
 from newsmill.pipeline.runner import Runner, RunSettings, Watcher
+from newsmill.releases.upkeep.logbook import Logbook
 from newsmill.settings import Settings
-from newsmill.warehouse.damage import DamagedFile
+from newsmill.warehouse.integrity.damage import DamagedFile
 from newsmill.warehouse.records import Addition, Commit, JobSummary, Release, Run
 from newsmill.warehouse.schemas import CLICKS, LONG, TEXT, Arrays, Model, Table, columns
 from newsmill.warehouse.store import Warehouse
@@ -169,8 +169,8 @@ def test_failed_analysis_is_reported_and_tried_again_from_its_last_result(site):
 
 
 def test_no_job_that_the_lists_need_requires_an_optional_one():
-    optional = {table for job in catalog.JOBS if job.optional for table in job.tables}
-    needed = (read for job in catalog.JOBS if not job.optional for read in job.reads)
+    optional = {table for job in registry.JOBS if job.optional for table in job.tables}
+    needed = (read for job in registry.JOBS if not job.optional for read in job.reads)
     assert {"entities", "stories", "search_index"} < optional
     assert not optional & {read.table for read in needed if not read.optional}
 

@@ -7,8 +7,8 @@ import pytest
 
 from integration.servers import wait_for
 from live_site import click
-from newsmill.serving import app
 from newsmill.serving.annotator import Annotator
+from newsmill.serving.http import app
 
 TEXT = "The river rose overnight. The flood of the river closed the bridge. A bridge was shut."
 

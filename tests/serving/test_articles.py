@@ -9,7 +9,7 @@ from scipy.special import expit
 
 import newsmill
 from live_site import DAY, READERS, article, click
-from newsmill.inference import user_models
+from newsmill.models.inference import user_models
 from newsmill.warehouse.schemas import ARTICLE_VECTORS, VOCABULARY, Model
 from small_site import MINUTE, NOW, publish_again, table
 

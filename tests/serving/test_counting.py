@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from live_site import DAY, READERS, article, click, shown
-from newsmill.serving import edition
+from newsmill.serving import server_state
 from small_site import MINUTE, NOW, table
 
 HALF_LIFE_MINUTES = np.array([5, 15, 60, 6 * 60, 24 * 60, 7 * 24 * 60])
@@ -65,7 +65,7 @@ def test_a_click_counts_in_each_of_its_readers_clusters(site, server, slowly_lef
     server.post("clicks", click(user, "x", 2))
     stored = table(site.warehouse, "cluster_counts").set_index("cluster")
     assert own & set(stored.index)
-    for number, cluster in enumerate(server.edition.users.cluster_ids):
+    for number, cluster in enumerate(server.server_state.users.cluster_ids):
         if cluster in stored.index:
             names, weights = stored.loc[cluster, ["article_ids", "clicks"]]
             expected = dict(zip(names, weights * slowly_left(5), strict=True))
@@ -126,10 +126,13 @@ def test_an_impression_with_an_id_and_no_time_counts_once_however_often_it_is_se
 def test_past_the_limit_on_unknown_ids_a_read_counts_once_its_article_is_posted(
     site, server, monkeypatch
 ):
-    monkeypatch.setattr(edition, "MAX_UNKNOWN_IDS", 2)
+    monkeypatch.setattr(server_state, "MAX_UNKNOWN_IDS", 2)
     server.post("impressions", shown("ann", ["x", "y", "z", "a20", "a1"], 0, clicked=["a20", "a1"]))
     server.post("clicks", click("bob", "a20", 0))
-    assert (server.edition.catalogue.ids[10:], "a1" in server.ids("ann")) == (["x", "y"], False)
+    assert (server.server_state.article_index.ids[10:], "a1" in server.ids("ann")) == (
+        ["x", "y"],
+        False,
+    )
     server.post("articles", article(20))
     for each in (server, site.serve()):
         assert ["a20" in each.ids(user) for user in ("ann", "bob", "cat")] == [False, False, True]
@@ -163,7 +166,7 @@ def test_a_click_dated_far_back_changes_no_other_readers_scores(server, days):
     before = scores()
     server.post("clicks", click("u0", "x", -days * 24 * 60))
     assert scores() == pytest.approx(before, abs=1e-4)
-    assert np.isfinite(server.edition.stories.site[4:]).all()
+    assert np.isfinite(server.server_state.stories.site[4:]).all()
 
 
 def test_a_click_ahead_of_the_wall_clock_is_refused(server):

@@ -17,7 +17,7 @@ from integration.servers import wait_for
 from live_site import DAY, article, click, shown
 from newsmill.serving import following
 from newsmill.warehouse import storage
-from newsmill.warehouse.live_log import LogReader
+from newsmill.warehouse.event_log.log_reader import LogReader
 from small_site import NOW, command, publish_again
 
 
@@ -80,7 +80,7 @@ def test_the_tables_are_kept_from_expiring_while_the_warehouse_is_out_of_reach(
     monkeypatch.setattr(type(storage.of(site.warehouse.root.address)), "children", out_of_reach)
     wait_for(lambda: {"release", "forgotten"} <= {*server.get("/health")["faults"]}, seconds=60)
     kept = threading.Event()
-    monkeypatch.setattr(server.edition.tables, "keep", lambda _: kept.set())
+    monkeypatch.setattr(server.server_state.tables, "keep", lambda _: kept.set())
     assert kept.wait(10)
 
 
@@ -130,11 +130,11 @@ def test_without_a_release_old_views_expire_but_no_read_is_forgotten(site):
         reads = [click(f"{day}-{n}", f"day-{day}", day * 24 * 60) for n in range(25)]
         server.post("clicks", *reads)
     since = (NOW + 4 * DAY).replace(hour=0).timestamp() / 3600
-    wait_for(lambda: server.edition.since == since, seconds=60)
+    wait_for(lambda: server.server_state.since == since, seconds=60)
     for each in (server, site.serve("--set", "serve.keep_days=1")):
         assert set(each.ids()) - set(each.ids("ann")) == {"a1", "a2"}
         assert [len(each.reader(f"{day}-24").articles) for day in range(1, 6)] == [1] * 5
-        assert "only-shown" not in each.edition.catalogue.ids
+        assert "only-shown" not in each.server_state.article_index.ids
 
 
 def test_forget_reaches_the_tables_the_counts_and_the_log(site, server, capsys):

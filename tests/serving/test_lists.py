@@ -5,8 +5,8 @@ import pytest
 
 import newsmill
 from live_site import READERS, Site, article, batch_lists, click, shown
-from newsmill import publisher
 from newsmill.pipeline.refreshing import trained_tables
+from newsmill.releases import publisher
 from small_site import LATER, MINUTE, NOW, analysis, copy_of, planted, publish_again, table
 
 STORIES = {f"a{number}" for number in range(1, 11)}
@@ -82,10 +82,10 @@ def test_with_entities_and_stories_the_lists_are_still_those_of_the_refresh(site
         {"article_id": "a2", "status": "withheld", "updated_at": NOW + 2 * MINUTE},
     )
     del entities["a1"], stories["a1"]
-    catalogue = server.edition.catalogue
+    article_index = server.server_state.article_index
     for name, story in [("a11", "vote"), ("a12", "strike"), ("a4", None)]:
         entities[name], stories[name] = drawn() | {"Atlantis": 0.9}, story
-        catalogue.set_analysis(catalogue.numbers[name], entities[name], story)
+        article_index.set_analysis(article_index.numbers[name], entities[name], story)
     server.post("clicks", click("u1", "a11", 5), click("newcomer", "a12", 6))
     users = [*READERS, "newcomer"]
     before = server.lists(users, LATER)

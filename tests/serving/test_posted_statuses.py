@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from live_site import article
-from newsmill.warehouse.live_log import LogReader
+from newsmill.warehouse.event_log.log_reader import LogReader
 from newsmill.warehouse.schemas import FOREVER
 
 

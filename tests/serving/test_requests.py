@@ -8,8 +8,8 @@ from urllib.parse import quote
 import pytest
 
 from live_site import JSON, READERS, article, click, shown
-from newsmill.serving.guard import TOKEN_VARIABLE
-from newsmill.warehouse.live_log import LogReader
+from newsmill.serving.http.guard import TOKEN_VARIABLE
+from newsmill.warehouse.event_log.log_reader import LogReader
 from newsmill.warehouse.schemas import ARTICLES
 from small_site import MINUTE, NOW
 

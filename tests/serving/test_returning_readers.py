@@ -4,13 +4,15 @@ from datetime import UTC, datetime
 
 from integration.servers import wait_for
 from live_site import click
-from newsmill.warehouse.live_log import LogReader
+from newsmill.warehouse.event_log.log_reader import LogReader
 from small_site import command, publish_again
 
 
 def test_a_forgotten_reader_starts_afresh_and_their_old_clicks_stay_out(site, server, capsys):
     def read(server):
-        return [server.edition.catalogue.ids[number] for number in server.reader("u0").articles]
+        return [
+            server.server_state.article_index.ids[number] for number in server.reader("u0").articles
+        ]
 
     old = click("u0", "a9", 1)
     server.post("clicks", old)

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import betabinom, binom
 
 from newsmill.serving.interleaving import PRIOR_VOTES, Trial, confidence_sequence
-from newsmill.serving.store import ProcessStore
+from newsmill.serving.stores.store import ProcessStore
 
 TRIALS, READERS = 2000, 2000
 

@@ -1,4 +1,4 @@
-"""A catalog of quick jobs, for tests of how releases follow one another.
+"""A registry of quick jobs, for tests of how releases follow one another.
 
 One model and the lists are stubs that need no Spark. Ingest and the jobs in `REAL` are the
 product's own, and so is all that runs, judges, publishes and delivers them.
@@ -6,8 +6,10 @@ product's own, and so is all that runs, judges, publishes and delivers them.
 
 import pyarrow as pa
 
-from newsmill import catalog
-from newsmill.collaborative.plsi import STORY_CLASSES, PlsiSettings
+# The settings keep the sections of the real jobs.
+import newsmill.sections  # noqa: F401
+from newsmill.jobs import registry
+from newsmill.jobs.collaborative.plsi import STORY_CLASSES, PlsiSettings
 from newsmill.pipeline.job import Context, job
 from newsmill.ranking.rules import ListSettings, RuleSettings
 from newsmill.warehouse.schemas import RECOMMENDATIONS, TRENDING
@@ -54,9 +56,9 @@ def recommendations(
     return pa.Table.from_pylist(rows, RECOMMENDATIONS.schema)
 
 
-JOBS = (*(real for real in catalog.JOBS if real.name in REAL), plsi, trending, recommendations)
+JOBS = (*(real for real in registry.JOBS if real.name in REAL), plsi, trending, recommendations)
 
 
 def install(monkeypatch):
     for name in ("JOBS", "RELEASED"):
-        monkeypatch.setattr(catalog, name, JOBS)
+        monkeypatch.setattr(registry, name, JOBS)

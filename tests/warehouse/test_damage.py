@@ -14,11 +14,11 @@ import pytest
 from damaging import HARMS, cut, first_file, flip
 from drafts import Draft
 from newsmill.errors import NewsmillError
-from newsmill.operations.folding import fold
+from newsmill.releases.upkeep.folding import fold
 from newsmill.warehouse import databases
-from newsmill.warehouse.checksums import BLOCK_BYTES, DataFile
-from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.integrity.checksums import BLOCK_BYTES, DataFile
+from newsmill.warehouse.integrity.damage import DamagedFile
 from newsmill.warehouse.records import Addition, Commit, Version
 from newsmill.warehouse.schemas import CLICKS, REAL, SEARCH_INDEX, TRENDING, Model, Table, columns
 from newsmill.warehouse.store import Warehouse

@@ -8,8 +8,9 @@ from contextlib import suppress
 from importlib import import_module
 
 from newsmill.cli.arguments import parse
-from newsmill.cli.words import printable, warehouse_of
+from newsmill.cli.words import warehouse_of
 from newsmill.errors import InputError, NewsmillError
+from newsmill.releases.formatting import printable
 
 # A command is the function of its name in one of these modules, which is imported only when used.
 MODULES = {
@@ -64,7 +65,7 @@ def perform(command: Callable[[], None], arguments: Namespace) -> None:
 def _note_refusal(arguments: Namespace, error: InputError) -> None:
     """A bad setting stops a named run before it has begun, and its scheduler must learn why."""
     if name := getattr(arguments, "name", None) or getattr(arguments, "run", None):
-        from newsmill.operations.logbook import note_refusal
+        from newsmill.releases.upkeep.logbook import note_refusal
         from newsmill.warehouse.store import Warehouse
 
         with suppress(NewsmillError, OSError):

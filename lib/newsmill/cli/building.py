@@ -5,15 +5,17 @@ from functools import partial
 
 from rich.table import Table
 
-from newsmill import catalog, demonstration, publisher
 from newsmill.cli.options import inputs_of, opened, settings_of
 from newsmill.cli.reading import print_reader
-from newsmill.cli.terminal import Terminal
-from newsmill.cli.watching import watched
-from newsmill.cli.words import command_line, moment, printable, warehouse_of
+from newsmill.cli.words import command_line, warehouse_of
 from newsmill.errors import InputError
-from newsmill.lookup import Lookup
-from newsmill.mill import Mill
+from newsmill.jobs import registry
+from newsmill.releases import demonstration, publisher
+from newsmill.releases.formatting import moment, printable
+from newsmill.releases.run_session import RunSession
+from newsmill.releases.terminal import Terminal
+from newsmill.releases.watching import watched
+from newsmill.warehouse.lookup import Lookup
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.schemas import INPUTS
 from newsmill.warehouse.store import Warehouse
@@ -21,14 +23,14 @@ from newsmill.warehouse.store import Warehouse
 
 def demo(arguments: Namespace) -> None:
     (warehouse, settings), terminal = opened(arguments, demonstration.SETTINGS), Terminal()
-    with watched(warehouse, settings, terminal) as mill:
-        pinned = mill.ingest(demonstration.inputs(mill, terminal))
-        release = publisher.publish(mill, pinned, force=True)
+    with watched(warehouse, settings, terminal) as run_session:
+        pinned = run_session.ingest(demonstration.inputs(run_session, terminal))
+        release = publisher.publish(run_session, pinned, force=True)
     lookup = Lookup(warehouse, release)
     if reader := lookup.sample_reader():
         terminal.console.print()
         print_reader(terminal.console, lookup, reader)
-    announce(arguments, terminal, mill, release)
+    announce(arguments, terminal, run_session, release)
     say = terminal.console.print
     say("To try it in a browser, run this and open http://127.0.0.1:8000/", style="bold")
     say(f"  {command_line(arguments, 'serve')}", soft_wrap=True)
@@ -37,25 +39,27 @@ def demo(arguments: Namespace) -> None:
 
 def run(arguments: Namespace) -> None:
     (warehouse, settings), inputs, terminal = opened(arguments), inputs_of(arguments), Terminal()
-    with watched(warehouse, settings, terminal, arguments.name) as mill:
-        release = publisher.publish(mill, mill.ingest(inputs, arguments.until), arguments.force)
-    announce(arguments, terminal, mill, release)
+    with watched(warehouse, settings, terminal, arguments.name) as run_session:
+        release = publisher.publish(
+            run_session, run_session.ingest(inputs, arguments.until), arguments.force
+        )
+    announce(arguments, terminal, run_session, release)
 
 
 def refresh(arguments: Namespace) -> None:
     warehouse, terminal = Warehouse(warehouse_of(arguments)), Terminal()
     over = partial(settings_of, arguments)
-    with watched(warehouse, over(), terminal, arguments.name) as mill:
-        release = publisher.refresh(mill, inputs_of(arguments), arguments.until, over)
-    announce(arguments, terminal, mill, release)
+    with watched(warehouse, over(), terminal, arguments.name) as run_session:
+        release = publisher.refresh(run_session, inputs_of(arguments), arguments.until, over)
+    announce(arguments, terminal, run_session, release)
 
 
 def rollback(arguments: Namespace) -> None:
     warehouse, terminal = Warehouse(warehouse_of(arguments)), Terminal()
     over = partial(settings_of, arguments)
-    with watched(warehouse, over(), terminal) as mill:
-        release = publisher.rollback(mill, arguments.to, over)
-    announce(arguments, terminal, mill, release)
+    with watched(warehouse, over(), terminal) as run_session:
+        release = publisher.rollback(run_session, arguments.to, over)
+    announce(arguments, terminal, run_session, release)
 
 
 def build(arguments: Namespace) -> None:
@@ -64,23 +68,27 @@ def build(arguments: Namespace) -> None:
         settings_of(arguments)
         terminal.console.print(_jobs())
         return
-    jobs = catalog.writers(arguments.table)
-    with watched(*opened(arguments), terminal) as mill:
-        runner = mill.build(mill.ingest(inputs_of(arguments), arguments.until), jobs)
+    jobs = registry.writers(arguments.table)
+    with watched(*opened(arguments), terminal) as run_session:
+        runner = run_session.build(run_session.ingest(inputs_of(arguments), arguments.until), jobs)
     if arguments.table in runner.off:
         raise InputError(f"{arguments.table} can't be built: {runner.off[arguments.table]}.")
     terminal.console.print("Nothing was published.")
 
 
-def announce(arguments: Namespace, terminal: Terminal, mill: Mill, release: Release) -> None:
+def announce(
+    arguments: Namespace, terminal: Terminal, run_session: RunSession, release: Release
+) -> None:
     say = terminal.console.print
-    state = "is published" if mill.logbook.summary.status == "published" else "is still current"
+    state = (
+        "is published" if run_session.logbook.summary.status == "published" else "is still current"
+    )
     readers = ", with synthetic readers" if release.synthetic else ""
     say(f"Release {release.number} {state}, as of {moment(release.until)}{readers}.", style="bold")
     if "trending" in release.off:
         say(f"It lists nothing: {release.off['trending']}.", style="yellow")
         return
-    reader = Lookup(mill.warehouse, release).sample_reader()
+    reader = Lookup(run_session.warehouse, release).sample_reader()
     table = "recommendations" if reader else "trending"
     if reader:
         say(f"  {printable(command_line(arguments, 'show', reader))}", soft_wrap=True)
@@ -94,6 +102,6 @@ def _jobs() -> Table:
     table.add_row(
         "\n".join(INPUTS), "ingest", "Parse the files that are new, and store their rows."
     )
-    for job in catalog.JOBS:
+    for job in registry.JOBS:
         table.add_row("\n".join(output.name for output in job.writes), job.name, job.summary)
     return table

@@ -7,14 +7,15 @@ from typing import Any
 from rich.console import Console
 from rich.table import Column, Table
 
-from newsmill import comparison
 from newsmill.cli.options import inputs_of, opened, settings_of
-from newsmill.cli.terminal import Terminal
-from newsmill.cli.watching import watched
-from newsmill.cli.words import command_line, moment, printable
-from newsmill.comparison import Comparison
-from newsmill.evaluation.metrics import HEADLINES
-from newsmill.neural.user_model import UserModelSettings
+from newsmill.cli.words import command_line
+from newsmill.jobs.evaluation.metrics import HEADLINES
+from newsmill.jobs.neural.readers.user_model import UserModelSettings
+from newsmill.releases import comparison
+from newsmill.releases.comparison import Comparison
+from newsmill.releases.formatting import moment, printable
+from newsmill.releases.terminal import Terminal
+from newsmill.releases.watching import watched
 from newsmill.settings import Settings
 from newsmill.warehouse.store import Warehouse
 
@@ -28,8 +29,8 @@ def compare(arguments: Namespace) -> None:
 
 def _user_models(arguments: Namespace, terminal: Terminal) -> None:
     (warehouse, settings), inputs = _opened(arguments), inputs_of(arguments)
-    with watched(warehouse, settings, terminal) as mill:
-        result = comparison.user_models(mill, inputs, arguments.until)
+    with watched(warehouse, settings, terminal) as run_session:
+        result = comparison.user_models(run_session, inputs, arguments.until)
     print_user_models(terminal.console, result, settings[UserModelSettings].kind)
     terminal.console.print("Nothing was published.")
     export = ("export", "user_model_metrics", "user_models.csv", "--latest")
@@ -43,8 +44,10 @@ def _settings_files(arguments: Namespace, terminal: Terminal) -> None:
     # Before a warehouse is made for them.
     differing = comparison.differing({file: settings_of(own) for file, own in given.items()})
     sides = {file: _opened(own)[1] for file, own in given.items()}
-    with watched(_opened(arguments)[0], sides[arguments.files[0]], terminal) as mill:
-        results = comparison.settings_files(mill, sides, inputs_of(arguments), arguments.until)
+    with watched(_opened(arguments)[0], sides[arguments.files[0]], terminal) as run_session:
+        results = comparison.settings_files(
+            run_session, sides, inputs_of(arguments), arguments.until
+        )
     print_settings_files(terminal.console, differing, results)
     terminal.console.print("Nothing was published.")
 

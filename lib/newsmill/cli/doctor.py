@@ -15,10 +15,11 @@ from rich.console import Console
 from rich.text import Text
 
 from newsmill.cli.options import settings_of
-from newsmill.cli.words import gigabytes, warehouse_of
+from newsmill.cli.words import warehouse_of
 from newsmill.errors import NewsmillError
-from newsmill.neural.horovod_extra import install_line
+from newsmill.jobs.neural.training.horovod_extra import install_line
 from newsmill.pipeline import java, session
+from newsmill.releases.formatting import gigabytes
 from newsmill.settings import Settings
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.store import Warehouse

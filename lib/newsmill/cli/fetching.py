@@ -3,9 +3,10 @@
 from argparse import Namespace
 
 from newsmill.cli.options import settings_of
-from newsmill.cli.words import command_line, printable
-from newsmill.fetching.fetch import fetch as download
-from newsmill.fetching.settings import FetchSettings
+from newsmill.cli.words import command_line
+from newsmill.inputs.fetching.fetch import fetch as download
+from newsmill.inputs.fetching.settings import FetchSettings
+from newsmill.releases.formatting import printable
 
 
 def fetch(arguments: Namespace) -> None:

@@ -4,14 +4,15 @@ from argparse import Namespace
 from datetime import timedelta
 
 from newsmill.cli.options import settings_of
-from newsmill.cli.terminal import Terminal
-from newsmill.cli.words import size, warehouse_of
-from newsmill.delivery import DeliverySettings, deliver
+from newsmill.cli.words import warehouse_of
 from newsmill.errors import InputError
-from newsmill.operations import cleaning, forgetting, stored_settings
-from newsmill.operations.damaged_inputs import drop_damaged
-from newsmill.operations.retention import RetentionSettings
-from newsmill.report.words import counted
+from newsmill.releases.delivery import DeliverySettings, deliver
+from newsmill.releases.formatting import size
+from newsmill.releases.report.words import counted
+from newsmill.releases.terminal import Terminal
+from newsmill.releases.upkeep import cleaning, forgetting, stored_settings
+from newsmill.releases.upkeep.damaged_inputs import drop_damaged
+from newsmill.releases.upkeep.retention import RetentionSettings
 from newsmill.settings import Settings
 from newsmill.warehouse.store import Warehouse
 

@@ -4,18 +4,18 @@ from argparse import Namespace
 from pathlib import Path
 from typing import get_args
 
-from newsmill import catalog
 from newsmill.cli.words import warehouse_of
-from newsmill.ingest.ledger import Flag
-from newsmill.ingest.resources import Resource
-from newsmill.mill import Inputs
-from newsmill.operations import stored_settings
+from newsmill.inputs.ingest.ledger import Flag
+from newsmill.inputs.ingest.resources import Resource
+from newsmill.releases.run_session import Inputs
+from newsmill.releases.upkeep import stored_settings
+from newsmill.sections import SECTIONS
 from newsmill.settings import Settings, Values
 from newsmill.warehouse.store import Warehouse
 
 
 def settings_of(arguments: Namespace, base: Values | None = None) -> Settings:
-    settings = Settings(catalog.SECTIONS)
+    settings = Settings(SECTIONS)
     settings.inherit(base or {})
     for path in arguments.conf:
         settings.read(Path(path))

@@ -6,13 +6,15 @@ import pyarrow as pa
 from rich.console import Console
 
 from newsmill.cli.options import settings_of
-from newsmill.cli.words import printable, warehouse_of
+from newsmill.cli.words import warehouse_of
 from newsmill.errors import InputError
-from newsmill.evaluation import rank as ranker
-from newsmill.formats import reading, sources
-from newsmill.formats.settings import InputSettings
-from newsmill.ingest.tally import Tally
-from newsmill.operations import stored_settings
+from newsmill.inputs import reading
+from newsmill.inputs.files import sources
+from newsmill.inputs.ingest.tally import Tally
+from newsmill.inputs.settings import InputSettings
+from newsmill.jobs.evaluation import rank as ranker
+from newsmill.releases.formatting import printable
+from newsmill.releases.upkeep import stored_settings
 from newsmill.warehouse import export
 from newsmill.warehouse.schemas import CLICKS, IMPRESSIONS
 from newsmill.warehouse.store import Warehouse

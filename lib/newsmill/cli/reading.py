@@ -6,10 +6,11 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from newsmill.cli.words import moment, printable, warehouse_of
-from newsmill.decisions.public_view import PublicView
-from newsmill.lookup import TRENDING_REASON, Lookup
+from newsmill.cli.words import warehouse_of
+from newsmill.releases.formatting import moment, printable
 from newsmill.warehouse import export as files
+from newsmill.warehouse.decisions.public_view import PublicView
+from newsmill.warehouse.lookup import TRENDING_REASON, Lookup
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import current_release
 

@@ -9,12 +9,12 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from newsmill.analysis.cards import Card
-from newsmill.analysis.search import MAX_QUERY, Hit, Index, Query, lack_of_index
 from newsmill.cli.reading import open_warehouse
-from newsmill.cli.words import printable
-from newsmill.decisions.public_view import PublicView
 from newsmill.errors import InputError
+from newsmill.models.analysis.cards import Card
+from newsmill.models.analysis.search import MAX_QUERY, Hit, Index, Query, lack_of_index
+from newsmill.releases.formatting import printable
+from newsmill.warehouse.decisions.public_view import PublicView
 from newsmill.warehouse.schemas import SEARCH_INDEX
 from newsmill.warehouse.view import current_release
 

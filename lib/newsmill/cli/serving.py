@@ -10,20 +10,21 @@ import uvicorn
 from fastapi import FastAPI
 from pydantic import ValidationError
 
-from newsmill import catalog
 from newsmill.cli.options import settings_of
-from newsmill.cli.words import moment, warehouse_of
-from newsmill.delivery.settings import PASSWORD_VARIABLE, DeliverySettings
+from newsmill.cli.words import warehouse_of
 from newsmill.errors import InputError
-from newsmill.operations import stored_settings
-from newsmill.serving.app import create_app
-from newsmill.serving.connection import Connection
-from newsmill.serving.guard import TOKEN_VARIABLE, is_loopback
+from newsmill.releases.delivery.settings import PASSWORD_VARIABLE, DeliverySettings
+from newsmill.releases.formatting import moment
+from newsmill.releases.upkeep import stored_settings
+from newsmill.sections import SECTIONS
+from newsmill.serving.http.app import create_app
+from newsmill.serving.http.connection import Connection
+from newsmill.serving.http.guard import TOKEN_VARIABLE, is_loopback
 from newsmill.serving.loading import Loader
 from newsmill.serving.service import Service, log
 from newsmill.serving.settings import ServeSettings
-from newsmill.serving.store import ProcessStore, Store
-from newsmill.serving.valkey_store import ValkeyStore
+from newsmill.serving.stores.store import ProcessStore, Store
+from newsmill.serving.stores.valkey_store import ValkeyStore
 from newsmill.settings import Settings, Values
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.records import Release
@@ -46,7 +47,7 @@ def prepared(arguments: Namespace) -> tuple[FastAPI, socket.socket]:
     token, warehouse = _token(arguments.host), Warehouse(warehouse_of(arguments))
 
     def settings_in(release: Release) -> Values:
-        settings = Settings(catalog.SECTIONS)
+        settings = Settings(SECTIONS)
         settings.update(stored_settings.of_run(warehouse.runs.get(release.run)), "the run's record")
         return settings.values()
 
@@ -58,7 +59,7 @@ def prepared(arguments: Namespace) -> tuple[FastAPI, socket.socket]:
     listener = _bound(arguments.host, arguments.port)
     service = Service(loader, own.interleave)
     host, port = listener.getsockname()[:2]
-    release, address = service.edition.release, f"[{host}]" if ":" in host else host
+    release, address = service.server_state.release, f"[{host}]" if ":" in host else host
     listener.listen()
     log.info(
         f"Serving release {release.number}, as of {moment(release.until)}, "

@@ -8,12 +8,12 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from newsmill.cli.reading import open_warehouse
-from newsmill.cli.words import age, duration, gigabytes, moment, printable
 from newsmill.errors import NewsmillError
-from newsmill.operations.freshness import moments
-from newsmill.operations.integrity import find_damage
-from newsmill.operations.models import last_of_each
-from newsmill.warehouse.damage import DamagedFile
+from newsmill.releases.formatting import age, duration, gigabytes, moment, printable
+from newsmill.releases.upkeep.freshness import moments
+from newsmill.releases.upkeep.integrity import find_damage
+from newsmill.releases.upkeep.models import last_of_each
+from newsmill.warehouse.integrity.damage import DamagedFile
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.store import Warehouse
 

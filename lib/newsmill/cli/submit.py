@@ -7,18 +7,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from newsmill import catalog, demonstration, publisher
 from newsmill.cli.app import main, perform
 from newsmill.cli.arguments import add_force, add_inputs, add_name, add_shared, parse
 from newsmill.cli.building import announce
 from newsmill.cli.options import inputs_of, opened, settings_of
-from newsmill.cli.terminal import Terminal
-from newsmill.cli.watching import watched
-from newsmill.cli.words import moment, warehouse_of
-from newsmill.delivery.settings import PASSWORD_VARIABLE
+from newsmill.cli.words import warehouse_of
 from newsmill.errors import InputError
-from newsmill.mill import Mill
+from newsmill.jobs import registry
 from newsmill.pipeline import session
+from newsmill.releases import demonstration, publisher
+from newsmill.releases.delivery.settings import PASSWORD_VARIABLE
+from newsmill.releases.formatting import moment
+from newsmill.releases.run_session import RunSession
+from newsmill.releases.terminal import Terminal
+from newsmill.releases.watching import watched
 from newsmill.settings import differences
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.records import Run
@@ -28,17 +30,17 @@ PASSWORD_FILE_VARIABLE = f"{PASSWORD_VARIABLE}_FILE"
 
 
 def job(name: str) -> None:
-    declared = next(job for job in catalog.JOBS if job.name == name)
+    declared = next(job for job in registry.JOBS if job.name == name)
     reads = ", ".join(read.table for read in declared.reads) or "no table"
     writes = ", ".join(output.name for output in declared.writes)
     arguments = _parse(f"{declared.summary} It reads {reads}, and writes {writes}.", _add_run)
 
     def step() -> None:
         terminal = Terminal()
-        with _resumed(arguments, terminal) as (mill, run):
-            if not declared.when(mill.settings):
+        with _resumed(arguments, terminal) as (run_session, run):
+            if not declared.when(run_session.settings):
                 terminal.note(f"The settings of run {run.number} leave {name} out.")
-            mill.build(run, [declared])
+            run_session.build(run, [declared])
 
     perform(step, arguments)
 
@@ -52,8 +54,8 @@ def ingest() -> None:
 
     def step() -> None:
         (warehouse, settings), terminal = opened(arguments), Terminal()
-        with watched(warehouse, settings, terminal, arguments.name) as mill:
-            run = mill.ingest(inputs_of(arguments), arguments.until)
+        with watched(warehouse, settings, terminal, arguments.name) as run_session:
+            run = run_session.ingest(inputs_of(arguments), arguments.until)
         terminal.console.print(f"Run {run.number} is recorded, as of {moment(run.until)}.")
 
     perform(step, arguments)
@@ -68,9 +70,9 @@ def publish() -> None:
 
     def step() -> None:
         terminal = Terminal()
-        with _resumed(arguments, terminal) as (mill, run):
-            release = publisher.publish(mill, run, arguments.force)
-        announce(arguments, terminal, mill, release)
+        with _resumed(arguments, terminal) as (run_session, run):
+            release = publisher.publish(run_session, run, arguments.force)
+        announce(arguments, terminal, run_session, release)
 
     perform(step, arguments)
 
@@ -142,20 +144,20 @@ def _add_run(parser: ArgumentParser) -> None:
 
 
 @contextmanager
-def _resumed(arguments: Namespace, terminal: Terminal) -> Iterator[tuple[Mill, Run]]:
+def _resumed(arguments: Namespace, terminal: Terminal) -> Iterator[tuple[RunSession, Run]]:
     """Take up a recorded run. Other settings make a new run of the same inputs."""
     warehouse = Warehouse(warehouse_of(arguments))
     run = _find_run(warehouse, arguments.run)
     settings = settings_of(arguments, run.settings)
-    with watched(warehouse, settings, terminal) as mill:
-        mill.logbook.take_up(run)
+    with watched(warehouse, settings, terminal) as run_session:
+        run_session.logbook.take_up(run)
         if differences(run.settings, settings.recorded()):
-            number, run = run.number, mill.pin(run.commit, run.until)
-            mill.logbook.take_up(run)
+            number, run = run.number, run_session.pin(run.commit, run.until)
+            run_session.logbook.take_up(run)
             terminal.note(
                 f"These settings differ from run {number}'s, so this is run {run.number}."
             )
-        yield mill, run
+        yield run_session, run
 
 
 def _find_run(warehouse: Warehouse, given: str | None) -> Run:

@@ -7,15 +7,16 @@ from itertools import compress
 import pyarrow.compute as pc
 
 from newsmill.cli.reading import open_warehouse
-from newsmill.cli.words import command_line, moment, printable
-from newsmill.decisions.log import Action, decide
-from newsmill.decisions.matching import find
-from newsmill.decisions.public_view import PublicView
-from newsmill.decisions.rules import CANCELED, USABLE, WITHHELD
-from newsmill.delivery import deliver_takedowns
+from newsmill.cli.words import command_line
 from newsmill.errors import InputError, NewsmillError
-from newsmill.formats.ap_ids import todays_id
-from newsmill.warehouse.damage import DamagedFile
+from newsmill.releases.delivery import deliver_takedowns
+from newsmill.releases.formatting import moment, printable
+from newsmill.warehouse.ap_ids import todays_id
+from newsmill.warehouse.decisions.log import Action, decide
+from newsmill.warehouse.decisions.matching import find
+from newsmill.warehouse.decisions.public_view import PublicView
+from newsmill.warehouse.decisions.rules import CANCELED, USABLE, WITHHELD
+from newsmill.warehouse.integrity.damage import DamagedFile
 from newsmill.warehouse.schemas import FOREVER
 
 

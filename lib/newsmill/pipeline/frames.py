@@ -11,8 +11,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-from newsmill.warehouse.checksums import DataFile
 from newsmill.warehouse.forgotten import EARLIEST, Markers
+from newsmill.warehouse.integrity.checksums import DataFile
 from newsmill.warehouse.records import Checksum, Files, Version
 from newsmill.warehouse.schemas import Table
 from newsmill.warehouse.store import Warehouse

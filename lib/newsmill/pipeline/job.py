@@ -15,7 +15,7 @@ It returns what `writes` names, as a tuple if that is several. A table is a Data
 `pa.Table`, and a model is `Arrays`. A database is the names of SQLite files in `context.staging`.
 
 A job that writes a table which it also reads amends it. It gets the version of the jobs before it
-in the catalog, and where it is switched off that version stands.
+in the registry, and where it is switched off that version stands.
 
 A job can build on its own output in the current release, in one of two ways. Both need the same
 code, settings, seed and trained tables as then. Otherwise, or if that output is damaged, the job

@@ -8,8 +8,8 @@ servers and deliveries see a new release.
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from newsmill.pipeline.recipe import Recipe
-from newsmill.warehouse.damage import DamagedFile
+from newsmill.pipeline.job_key import JobKey
+from newsmill.warehouse.integrity.damage import DamagedFile
 from newsmill.warehouse.records import Manifest
 from newsmill.warehouse.store import Warehouse
 
@@ -23,15 +23,15 @@ class Stored:
     """What was wrong with the result before this one."""
 
 
-def look_up(warehouse: Warehouse, recipe: Recipe, published: Collection[str]) -> Stored:
+def look_up(warehouse: Warehouse, job_key: JobKey, published: Collection[str]) -> Stored:
     """`published` has the version ids of the current release."""
     # `clean` may have removed the damaged results that came before the published one.
-    prefix = f"{recipe.job}/{recipe.key}-"
+    prefix = f"{job_key.job}/{job_key.key}-"
     rebuilds = (int(id.removeprefix(prefix)) for id in published if id.startswith(prefix))
     number, damage = max(rebuilds, default=0), None
     while True:
-        key = f"{recipe.key}-{number}" if number else recipe.key
-        version_id = f"{recipe.job}/{key}"
+        key = f"{job_key.key}-{number}" if number else job_key.key
+        version_id = f"{job_key.job}/{key}"
         try:
             if warehouse.maker(version_id) is None and version_id not in published:
                 return Stored(key, None, damage)

@@ -13,15 +13,15 @@ from pyspark.sql import SparkSession
 
 from newsmill.pipeline.failures import cause
 from newsmill.pipeline.job import Context, Job, NothingToDo
+from newsmill.pipeline.job_key import JobKey
 from newsmill.pipeline.meter import Meter, Step, spark_step
 from newsmill.pipeline.order import in_order
-from newsmill.pipeline.past import Past
-from newsmill.pipeline.recipe import Recipe
+from newsmill.pipeline.previous_build import PreviousBuild
 from newsmill.pipeline.reuse import Stored, look_up
 from newsmill.pipeline.source import source_digest
 from newsmill.pipeline.work import Work
 from newsmill.settings import Section, Settings, Values
-from newsmill.warehouse.damage import DamagedFile
+from newsmill.warehouse.integrity.damage import DamagedFile
 from newsmill.warehouse.records import Counters, Manifest, Run, Version
 from newsmill.warehouse.schemas import HOLDOUT, INPUTS
 from newsmill.warehouse.store import Warehouse
@@ -177,13 +177,13 @@ class Runner:
         settings: Values = {s.section: s.model_dump(mode="json") for s in sections}
         settings["run"] = {"seed": self._settings[RunSettings].seed}
         ids = {table: version.id for table, version in inputs.items()}
-        recipe = Recipe(job.name, ids, settings, cutoff, source_digest(job.function.__module__))
-        stored = look_up(self._warehouse, recipe, self._published)
+        job_key = JobKey(job.name, ids, settings, cutoff, source_digest(job.function.__module__))
+        stored = look_up(self._warehouse, job_key, self._published)
         if (manifest := stored.manifest) is None:
             # Two runs at once then share neither the work nor its staging folder.
-            with self._warehouse.locks.hold(recipe.key, job.name, self._watcher.note):
-                stored = look_up(self._warehouse, recipe, self._published)
-                manifest = stored.manifest or self._build(job, recipe, stored, inputs)
+            with self._warehouse.locks.hold(job_key.key, job.name, self._watcher.note):
+                stored = look_up(self._warehouse, job_key, self._published)
+                manifest = stored.manifest or self._build(job, job_key, stored, inputs)
         found = stored.manifest is not None
         if manifest.off:
             return Outcome(job.name, "off", reason=manifest.off)
@@ -227,7 +227,7 @@ class Runner:
         return f"no {name} before {cutoff:%Y-%m-%d %H:%M} UTC" if is_later else f"no {name}"
 
     def _build(
-        self, job: Job, recipe: Recipe, stored: Stored, inputs: dict[str, Version]
+        self, job: Job, job_key: JobKey, stored: Stored, inputs: dict[str, Version]
     ) -> Manifest:
         """Build on the published result where that is sound, and otherwise from the inputs."""
         self._watcher.started(job.name)
@@ -236,24 +236,24 @@ class Runner:
         damage = stored.damage
         if damage is None:
             try:
-                return self._attempt(job, recipe, stored.key, inputs, afresh=False)
+                return self._attempt(job, job_key, stored.key, inputs, afresh=False)
             except DamagedFile as found:
                 damage = found
         self._watcher.note(f"{damage.finding} So {job.name} is built afresh.")
-        return self._attempt(job, recipe, stored.key, inputs, afresh=True)
+        return self._attempt(job, job_key, stored.key, inputs, afresh=True)
 
     def _attempt(
-        self, job: Job, recipe: Recipe, key: str, inputs: dict[str, Version], afresh: bool
+        self, job: Job, job_key: JobKey, key: str, inputs: dict[str, Version], afresh: bool
     ) -> Manifest:
         context = Context(
             start_spark=self._start_spark,
             seed=self._settings[RunSettings].seed,
             staging=self._warehouse.staging(job.name, key),
             logs=self._warehouse.logs / f"{job.name}/run-{self._run.number}",
-            declared_cutoff=recipe.cutoff,
+            declared_cutoff=job_key.cutoff,
         )
-        past = Past(self._warehouse, self._jobs, recipe, afresh)
-        work = Work(self._warehouse, job, context, past)
+        previous_build = PreviousBuild(self._warehouse, self._jobs, job_key, afresh)
+        work = Work(self._warehouse, job, context, previous_build)
         outputs, off = {}, None
         with Meter(lambda: self._watcher.advanced(context.step or spark_step())) as meter:
             try:
@@ -265,7 +265,7 @@ class Runner:
                 with suppress(Exception):
                     context.release()
         manifest = Manifest(
-            **vars(recipe),
+            **vars(job_key),
             key=key,
             run=self._run.number,
             outputs=outputs,

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 
 from newsmill.pipeline.frames import conform, read_parquet, read_version, write_frame
 from newsmill.pipeline.job import Context, Earlier, Job, Predecessor, Read
-from newsmill.pipeline.past import Past
+from newsmill.pipeline.previous_build import PreviousBuild
 from newsmill.settings import Settings
 from newsmill.warehouse.databases import Shards
 from newsmill.warehouse.records import Files, Version
@@ -18,19 +18,23 @@ from newsmill.warehouse.store import Warehouse
 
 
 class Work:
-    def __init__(self, warehouse: Warehouse, job: Job, context: Context, past: Past) -> None:
+    def __init__(
+        self, warehouse: Warehouse, job: Job, context: Context, previous_build: PreviousBuild
+    ) -> None:
         self._warehouse = warehouse
         self._job = job
         self._context = context
-        self._past = past
-        context.previous, context.earlier = past.published, self._earlier
+        self._previous_build = previous_build
+        context.previous, context.earlier = previous_build.published, self._earlier
         context.predecessor = self._predecessor
 
     def do(self, inputs: dict[str, Version], settings: Settings) -> dict[str, Files]:
         """Give the job's outputs. Where nothing has changed for it, they are its earlier files."""
-        job, context, then = self._job, self._context, self._past.manifest
-        changed = self._past.changed_articles()
-        if then and (self._past.has_same_files() or (changed is not None and not len(changed))):
+        job, context, then = self._job, self._context, self._previous_build.manifest
+        changed = self._previous_build.changed_articles()
+        if then and (
+            self._previous_build.has_same_files() or (changed is not None and not len(changed))
+        ):
             for files in then.outputs.values():
                 self._warehouse.verify(files)
             context.counters, context.notes = then.counters, then.notes
@@ -45,29 +49,33 @@ class Work:
         return {output.name: self._write(output, result, only) for output, result in pairs}
 
     def _predecessor(self) -> Predecessor | None:
-        past, warehouse = self._past, self._warehouse
-        if not (past.release and past.manifest and past.saw_nothing_later()):
+        previous_build, warehouse = self._previous_build, self._warehouse
+        if not (
+            previous_build.release
+            and previous_build.manifest
+            and previous_build.saw_nothing_later()
+        ):
             return None
-        tables = past.release.tables
+        tables = previous_build.release.tables
 
         def version(output: Table | Model | Database) -> Version:
             return warehouse.version(output.name, tables[output.name])
 
         return Predecessor(
-            past.release.number,
-            past.manifest.counters,
+            previous_build.release.number,
+            previous_build.manifest.counters,
             model=lambda model: warehouse.read_model(version(model)),
             database=lambda database: warehouse.read_database(version(database)),
             table=lambda table: read_version(self._context.spark, warehouse, version(table)),
         )
 
     def _earlier(self, table: Table) -> Earlier | None:
-        cutoff = self._past.counted_until()
+        cutoff = self._previous_build.counted_until()
         return Earlier(self._earlier_rows(table), cutoff) if cutoff else None
 
     def _earlier_rows(self, table: Table) -> DataFrame:
-        assert self._past.manifest
-        files = self._past.manifest.outputs[table.name]
+        assert self._previous_build.manifest
+        files = self._previous_build.manifest.outputs[table.name]
         self._warehouse.verify(files)
         urls = map(self._warehouse.root.url, files.paths)
         return read_parquet(self._context.spark, list(urls), table.schema)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from newsmill.decisions.reasons import named
 from newsmill.ranking import features
 from newsmill.ranking.reader_rows import READER_ROWS, ReaderRows
 from newsmill.ranking.reasons import REASONS, entity_names, explain, worded
 from newsmill.ranking.scorer import FirstPass, Scorer, falling
 from newsmill.ranking.stored_snapshot import StoredSnapshot
+from newsmill.warehouse.decisions.reasons import named
 from newsmill.warehouse.schemas import RECOMMENDATIONS
 
 # Readers times candidates that are scored at once: two megabytes a signal, which stay in cache.

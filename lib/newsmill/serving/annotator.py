@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from newsmill.analysis.knowledge import KnowledgeBase
-from newsmill.analysis.linking import EntitySettings, Link, Linker
-from newsmill.analysis.relevance import RelevanceSettings, relevance_to
-from newsmill.analysis.stories import StoryFinder
-from newsmill.analysis.textrank import Summariser, SummarySettings
-from newsmill.analysis.tone import ToneScorer
-from newsmill.analysis.topic_classifier import Classifier, Inputs
-from newsmill.analysis.topic_tree import Prediction
-from newsmill.analysis.topic_vote import Voter
+from newsmill.models.analysis.knowledge import KnowledgeBase
+from newsmill.models.analysis.linking import EntitySettings, Link, Linker
+from newsmill.models.analysis.relevance import RelevanceSettings, relevance_to
+from newsmill.models.analysis.stories import StoryFinder
+from newsmill.models.analysis.textrank import Summariser, SummarySettings
+from newsmill.models.analysis.tone import ToneScorer
+from newsmill.models.analysis.topic_classifier import Classifier, Inputs
+from newsmill.models.analysis.topic_tree import Prediction
+from newsmill.models.analysis.topic_vote import Voter
+from newsmill.models.text.words import TEXT_FIELDS
 from newsmill.serving.article import Row
 from newsmill.serving.published import Published
 from newsmill.serving.texts import FEATURES, Bands, Embedder, TextFeatures
-from newsmill.text.words import TEXT_FIELDS
 
 
 @dataclass(frozen=True)

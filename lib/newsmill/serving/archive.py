@@ -8,14 +8,14 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
-from newsmill.analysis import indexing
-from newsmill.analysis.cards import SHOWN_LENGTH, Card
-from newsmill.analysis.search import Hit, Index, Query
-from newsmill.analysis.search_terms import Stems
-from newsmill.serving.catalogue import Catalogue
+from newsmill.models.analysis import indexing
+from newsmill.models.analysis.cards import SHOWN_LENGTH, Card
+from newsmill.models.analysis.search import Hit, Index, Query
+from newsmill.models.analysis.search_terms import Stems
+from newsmill.models.text.tags import base_language
+from newsmill.serving.article_index import ArticleIndex
 from newsmill.serving.clock import moment
-from newsmill.text.tags import base_language
-from newsmill.warehouse.live_lines import Event
+from newsmill.warehouse.event_log.log_lines import Event
 
 # What a correction keeps where its own text gives none. The rest would quote the old text.
 LASTING = ("story_id", "topic", "topic_name")
@@ -31,18 +31,20 @@ class Indexes:
         self._default_language = default_language
         indexing.update(self.connections[1], [])
 
-    def follow(self, texts: Mapping[str, Event], catalogue: Catalogue) -> None:
+    def follow(self, texts: Mapping[str, Event], article_index: ArticleIndex) -> None:
         if new := {name: row for name, row in texts.items() if self.posted.get(name) is not row}:
-            indexing.update(self.connections[1], self._changes(new.values(), catalogue))
+            indexing.update(self.connections[1], self._changes(new.values(), article_index))
             self.posted |= new
 
-    def _changes(self, rows: Iterable[Event], catalogue: Catalogue) -> Iterator[indexing.Change]:
+    def _changes(
+        self, rows: Iterable[Event], article_index: ArticleIndex
+    ) -> Iterator[indexing.Change]:
         stems = cache(Stems)
         for row in rows:
             language = base_language(row.get("language"), self._default_language)
-            yield indexing.change_of(self._card(row, catalogue), row, stems(language))
+            yield indexing.change_of(self._card(row, article_index), row, stems(language))
 
-    def _card(self, row: Event, catalogue: Catalogue) -> Card:
+    def _card(self, row: Event, article_index: ArticleIndex) -> Card:
         earlier = self.released.cards([row["article_id"]])
         known = {field: getattr(card, field) for card in earlier for field in LASTING} | {
             "summary": (row.get("description") or "")[:SHOWN_LENGTH] or None,
@@ -52,16 +54,18 @@ class Indexes:
             "provider": row.get("provider"),
         }
         found = {
-            field: value for field, value in _analysis(row, catalogue).items() if value is not None
+            field: value
+            for field, value in _analysis(row, article_index).items()
+            if value is not None
         }
-        return _bare_card(row["article_id"], catalogue).model_copy(update=known | found)
+        return _bare_card(row["article_id"], article_index).model_copy(update=known | found)
 
 
 @dataclass(frozen=True)
 class Archive:
     """One request's view. It only looks articles up in the catalogue, which any thread may."""
 
-    catalogue: Catalogue
+    article_index: ArticleIndex
     public: float
     indexes: Indexes | None = None
 
@@ -88,40 +92,40 @@ class Archive:
         found: dict[str, Card] = {}
         for index in (self.indexes.released, self.indexes.live) if self.indexes else ():
             found |= {card.article_id: card for card in index.cards(public)}
-        return [found.get(name) or _bare_card(name, self.catalogue) for name in public]
+        return [found.get(name) or _bare_card(name, self.article_index) for name in public]
 
     def group(self, card: Card) -> int:
         """Give the number that near-duplicates share."""
-        return int(self.catalogue.groups[self.catalogue.numbers[card.article_id]])
+        return int(self.article_index.groups[self.article_index.numbers[card.article_id]])
 
     def _is_shown(self, article_id: str) -> bool:
-        number = self.catalogue.numbers.get(article_id)
-        return number is not None and self.catalogue.is_shown(number, self.public)
+        number = self.article_index.numbers.get(article_id)
+        return number is not None and self.article_index.is_shown(number, self.public)
 
 
 def recency(card: Card) -> float:
     return card.published_at.timestamp() if card.published_at else -np.inf
 
 
-def _analysis(row: Event, catalogue: Catalogue) -> dict[str, object]:
-    said = catalogue.annotator.annotate(row, targets=[])
+def _analysis(row: Event, article_index: ArticleIndex) -> dict[str, object]:
+    said = article_index.annotator.annotate(row, targets=[])
     topic, tone = said["topic"] or {}, said["sentiment"] or {}
     links = sorted(said["entities"] or (), key=lambda link: (-link["score"], link["entity"]))
     # The story that the lists go by, which also depends on the article's date.
-    story = catalogue.story_of[catalogue.numbers[row["article_id"]]]
+    story = article_index.story_of[article_index.numbers[row["article_id"]]]
     return {
         "summary": said["summary"],
         "polarity": tone.get("polarity"),
         "topic": topic.get("topic"),
         "topic_name": topic.get("name"),
-        "story_id": list(catalogue.story_numbers)[story] if story >= 0 else None,
+        "story_id": list(article_index.story_numbers)[story] if story >= 0 else None,
         "entities": list(dict.fromkeys(link["entity"] for link in links)),
     }
 
 
-def _bare_card(article_id: str, catalogue: Catalogue) -> Card:
-    number = catalogue.numbers[article_id]
-    article, date = catalogue[number], catalogue.dated_at[number]
+def _bare_card(article_id: str, article_index: ArticleIndex) -> Card:
+    number = article_index.numbers[article_id]
+    article, date = article_index[number], article_index.dated_at[number]
     return Card(
         article_id=article_id,
         headline=article.headline and article.headline[:SHOWN_LENGTH],

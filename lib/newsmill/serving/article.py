@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from newsmill.decisions.rules import Statement
+from newsmill.models.text.words import TEXT_FIELDS
 from newsmill.ranking.rules import REGION_FIELDS, RuleSettings
 from newsmill.ranking.snapshot import TOPIC_FIELDS
 from newsmill.serving.clock import hours
-from newsmill.text.words import TEXT_FIELDS
+from newsmill.warehouse.decisions.rules import Statement
 from newsmill.warehouse.schemas import LABEL_FIELDS
 
 Row = dict[str, Any]

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from newsmill.decisions.rules import USABLE
-from newsmill.inference.decay import TO_HOURLY
-from newsmill.serving.catalogue import Catalogue
-from newsmill.serving.counts import COLUMNS, FIRST_SEEN, SPANS, TIME
-from newsmill.serving.story_table import StoryTable
+from newsmill.models.inference.decay import TO_HOURLY
+from newsmill.serving.article_index import ArticleIndex
+from newsmill.serving.stores.counts import COLUMNS, FIRST_SEEN, SPANS, TIME
+from newsmill.serving.stores.story_table import StoryTable
+from newsmill.warehouse.decisions.rules import USABLE
 
 MAX_POOLS, MAX_TOUCHES = 64, 100
 
@@ -47,10 +47,10 @@ class _Pool:
 
 
 class Candidates:
-    def __init__(self, catalogue: Catalogue, stories: StoryTable, settings: dict) -> None:
-        self._catalogue, self._stories = catalogue, stories
+    def __init__(self, article_index: ArticleIndex, stories: StoryTable, settings: dict) -> None:
+        self._article_index, self._stories = article_index, stories
         self._most_read, self._newest = settings["most_read"], settings["newest"]
-        self._max_age = catalogue.rules.max_age_hours or np.inf
+        self._max_age = article_index.rules.max_age_hours or np.inf
         self._pools: dict[str | None, _Pool] = {}
 
     def touch(self, numbers: np.ndarray) -> None:
@@ -78,25 +78,30 @@ class Candidates:
 
     def dates(self, numbers: np.ndarray) -> np.ndarray:
         """Date articles, the undated by the logs. NaN is left where they don't either."""
-        given, seen = self._catalogue.dated_at[numbers], self._stories.records[numbers, FIRST_SEEN]
+        given, seen = (
+            self._article_index.dated_at[numbers],
+            self._stories.records[numbers, FIRST_SEEN],
+        )
         dates = np.where(np.isnan(given) & np.isfinite(seen), seen, given)
-        return np.fmax(dates, self._catalogue.embargoed_until[numbers])
+        return np.fmax(dates, self._article_index.embargoed_until[numbers])
 
     def listable(self, numbers: np.ndarray, dates: np.ndarray, moment: Moment) -> np.ndarray:
-        is_public = self._catalogue.are_public(numbers, moment.public)
+        is_public = self._article_index.are_public(numbers, moment.public)
         return is_public & self._allowed(numbers, dates, moment)
 
     def _allowed(self, numbers: np.ndarray, dates: np.ndarray, moment: Moment) -> np.ndarray:
-        return self._catalogue.is_allowed[numbers] & ~(dates < moment.counted - self._max_age)
+        return self._article_index.is_allowed[numbers] & ~(dates < moment.counted - self._max_age)
 
     def _clicks(self, numbers: np.ndarray, now: float) -> np.ndarray:
         records = self._stories.records.take(numbers, 0).T
         return (records[COLUMNS["clicks"]] * np.exp2((records[TIME] - now) / SPANS[:, None])).T
 
     def _pool(self, moment: Moment, category: str | None) -> _Pool:
-        pool, revisions = self._pools.get(category), self._catalogue.revisions
+        pool, revisions = self._pools.get(category), self._article_index.revisions
         if pool is None or pool.revisions != revisions or not pool.covers(moment):
-            numbers = self._likely(self._within(category, np.arange(len(self._catalogue))), moment)
+            numbers = self._likely(
+                self._within(category, np.arange(len(self._article_index))), moment
+            )
             numbers, dates = self._sorted(numbers)
             pool = _Pool(moment, revisions, numbers, dates, self._clicks(numbers, moment.counted))
             if len(self._pools) >= MAX_POOLS:
@@ -108,7 +113,7 @@ class Candidates:
         return pool
 
     def _update(self, pool: _Pool, touched: np.ndarray) -> None:
-        is_touched = np.zeros(len(self._catalogue), bool)
+        is_touched = np.zeros(len(self._article_index), bool)
         is_touched[touched] = True
         kept = np.flatnonzero(~is_touched[pool.numbers])
         numbers = np.concatenate([pool.numbers[kept], touched])
@@ -122,7 +127,7 @@ class Candidates:
     def _within(self, category: str | None, numbers: np.ndarray) -> np.ndarray:
         if category is None:
             return numbers
-        articles = self._catalogue
+        articles = self._article_index
         return numbers[
             np.array([category in articles[n].categories for n in numbers.tolist()], bool)
         ]
@@ -135,7 +140,9 @@ class Candidates:
         )
         known = np.nan_to_num(dates, nan=-np.inf)
         is_new = known >= _least(known[lasts], self._newest)
-        may = self._allowed(numbers, dates, moment) & (self._catalogue.statuses[numbers] == USABLE)
+        may = self._allowed(numbers, dates, moment) & (
+            self._article_index.statuses[numbers] == USABLE
+        )
         # Where nothing is dated, every article is as new as any other.
         newest = self._sorted(numbers[is_new & lasts])[0][: self._newest]
         return np.union1d(newest, numbers[may & (is_read | is_new & ~lasts)])
@@ -147,7 +154,7 @@ class Candidates:
 
     def _newest_first(self, numbers: np.ndarray, dates: np.ndarray) -> np.ndarray:
         # Complex numbers sort by both parts. Unlike `lexsort`, this is quick where few have moved.
-        keys = np.fmin(-dates, sys.float_info.max) + 1j * self._catalogue.shuffled[numbers]
+        keys = np.fmin(-dates, sys.float_info.max) + 1j * self._article_index.shuffled[numbers]
         return keys.argsort(kind="stable")
 
 

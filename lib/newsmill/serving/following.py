@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from newsmill.errors import NewsmillError
 from newsmill.serving.service import Service, log
-from newsmill.serving.store import StoreDown
+from newsmill.serving.stores.store import StoreDown
 from newsmill.serving.takedowns import Takedowns
 from newsmill.warehouse.view import current_release
 
@@ -31,7 +31,7 @@ class Follower:
     async def release(self) -> None:
         """Load anew after a release, a `forget` or the store's return, or when views expire."""
         service = self._service
-        edition, loader = service.edition, service.loader
+        server_state, loader = service.server_state, service.loader
         if service.store_fault:
             service.overhear(await asyncio.to_thread(service.log.read))
         else:
@@ -39,15 +39,18 @@ class Follower:
             await service.count_due_clicks()
         number = await asyncio.to_thread(service.warehouse.releases.last_number)
         erased = await asyncio.to_thread(service.warehouse.forgotten.settled)
-        has_expired = loader.expiry(edition, edition.clock.now) > edition.since
+        has_expired = loader.expiry(server_state, server_state.clock.now) > server_state.since
         is_due = await self._store_answers() if service.store_fault else has_expired
-        if is_due or (number, erased) != (edition.release.number, edition.published.erased):
+        if is_due or (number, erased) != (
+            server_state.release.number,
+            server_state.published.erased,
+        ):
             release = await asyncio.to_thread(current_release, service.warehouse, "serve")
-            loaded = await asyncio.to_thread(loader.load, release, edition.clock.now)
-            # The service must know of every `forget` that the new edition does.
+            loaded = await asyncio.to_thread(loader.load, release, server_state.clock.now)
+            # The service must know of every `forget` that the new state does.
             await self.forgotten()
             service.adopt(loaded)
-            if release.number != edition.release.number:
+            if release.number != server_state.release.number:
                 log.info("Serving release %d.", release.number)
 
     async def forgotten(self) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 from scipy.optimize import brentq
 from scipy.special import betaln, xlog1py, xlogy
 
-from newsmill.serving.edition import Timed, clicked_in, reader_key
-from newsmill.serving.store import Store
+from newsmill.serving.server_state import Timed, clicked_in, reader_key
+from newsmill.serving.stores.store import Store
 from newsmill.warehouse.schemas import CLICK_MINUTES
 
 ERROR_RATE = 0.05

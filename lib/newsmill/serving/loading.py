@@ -1,4 +1,4 @@
-"""From a release and the log to an edition. It takes seconds, so it runs beside the requests."""
+"""From a release and the log to the server's state. It is slow, so it runs beside the requests."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -8,15 +8,15 @@ import numpy as np
 from newsmill.serving.article import turn
 from newsmill.serving.candidates import Moment
 from newsmill.serving.clock import wall
-from newsmill.serving.edition import Edition, Timed, click_of, clicked_in
-from newsmill.serving.lists import Lists, Wish
+from newsmill.serving.lists import ListRequest, Lists
 from newsmill.serving.published import Published
-from newsmill.serving.reader import Reader
-from newsmill.serving.store import Store, StoreDown
+from newsmill.serving.server_state import ServerState, Timed, click_of, clicked_in
+from newsmill.serving.stores.reader import Reader
+from newsmill.serving.stores.store import Store, StoreDown
 from newsmill.settings import Values
+from newsmill.warehouse.event_log.log_reader import Event, Kind, LogReader
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.forgotten import Markers
-from newsmill.warehouse.live_log import Event, Kind, LogReader
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.store import Warehouse
 
@@ -42,38 +42,38 @@ class Loader:
     keep_days: int
 
     def load(self, release: Release, now: float) -> Loaded:
-        """`now` is the clock of the edition before, which another process may have moved on."""
-        edition = Edition(Published(self.warehouse, release, self.settings_of(release)))
-        loaded = Loaded(Lists(edition), LogReader(self.warehouse, release, self.spool))
+        """`now` is the clock of the state before, which another process may have moved on."""
+        server_state = ServerState(Published(self.warehouse, release, self.settings_of(release)))
+        loaded = Loaded(Lists(server_state), LogReader(self.warehouse, release, self.spool))
         # The first list parses the blend's trees.
-        loaded.lists.recommend(Reader(), Wish(1, Moment(edition.clock.now, wall())))
+        loaded.lists.recommend(Reader(), ListRequest(1, Moment(server_state.clock.now, wall())))
         forgotten, events = self.warehouse.forgotten.markers(), loaded.log.read()
-        timed = edition.timed(_of_readers(events, forgotten))
-        edition.catalogue.standings.prepare(events["articles"])
+        timed = server_state.timed(_of_readers(events, forgotten))
+        server_state.article_index.standings.prepare(events["articles"])
         try:
-            since = self.expiry(edition, max(now, edition.clock.now))
-            edition.attach(self.store, since)
-            _apply(edition, events["articles"], list(_unexpired(timed, since)))
+            since = self.expiry(server_state, max(now, server_state.clock.now))
+            server_state.attach(self.store, since)
+            _apply(server_state, events["articles"], list(_unexpired(timed, since)))
             # What came meanwhile, so that little is left for the moment of the swap.
-            replay(edition, loaded.log.read(), forgotten)
+            replay(server_state, loaded.log.read(), forgotten)
         except StoreDown as fault:
-            edition.revise_alone(events["articles"])
+            server_state.revise_alone(events["articles"])
             loaded.fault, loaded.missed = fault, events
-        edition.catalogue.standings.follow()
-        edition.catalogue.follow_standings()
+        server_state.article_index.standings.follow()
+        server_state.article_index.follow_standings()
         return loaded
 
-    def expiry(self, edition: Edition, now: float) -> float:
+    def expiry(self, server_state: ServerState, now: float) -> float:
         """Give the midnight before which impressions have expired, if the release is older."""
         since = (now // 24 - self.keep_days) * 24
-        return since if since > edition.published.until else -np.inf
+        return since if since > server_state.published.until else -np.inf
 
 
-def replay(edition: Edition, events: dict[Kind, list[Event]], forgotten: Markers) -> None:
+def replay(server_state: ServerState, events: dict[Kind, list[Event]], forgotten: Markers) -> None:
     try:
-        _apply(edition, events["articles"], edition.timed(_of_readers(events, forgotten)))
+        _apply(server_state, events["articles"], server_state.timed(_of_readers(events, forgotten)))
     except StoreDown:
-        edition.revise_alone(events["articles"])
+        server_state.revise_alone(events["articles"])
         raise
 
 
@@ -81,12 +81,12 @@ def steps(events: list) -> Iterator[list]:
     return (events[start : start + STEP] for start in range(0, len(events), STEP))
 
 
-def _apply(edition: Edition, articles: list[Event], events: list[Timed]) -> None:
+def _apply(server_state: ServerState, articles: list[Event], events: list[Timed]) -> None:
     for some in steps(sorted(articles, key=turn)):
-        edition.revise(some)
+        server_state.revise(some)
     for some in steps(events):
-        edition.count(some)
-        edition.tables.keep([])
+        server_state.count(some)
+        server_state.tables.keep([])
 
 
 def _unexpired(events: list[Timed], since: float) -> Iterator[Timed]:

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from newsmill.decisions.standings import Standings
 from newsmill.serving.clock import hours
 from newsmill.settings import Values
 from newsmill.warehouse.columns import Column, positions, to_matrix
 from newsmill.warehouse.databases import Shards
+from newsmill.warehouse.decisions.standings import Standings
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.schemas import TEXT, Arrays
 from newsmill.warehouse.store import Warehouse

@@ -8,14 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-from newsmill.analysis.search import Hit, Query, lack_of_index
 from newsmill.errors import NewsmillError
+from newsmill.models.analysis.search import Hit, Query, lack_of_index
 from newsmill.serving.archive import Archive, Indexes
-from newsmill.serving.bodies import Refusal
 from newsmill.serving.candidates import Moment
-from newsmill.serving.edition import Edition
+from newsmill.serving.http.bodies import Refusal
+from newsmill.serving.server_state import ServerState
 from newsmill.serving.service import Service, log
-from newsmill.warehouse.live_lines import Event
+from newsmill.warehouse.event_log.log_lines import Event
 from newsmill.warehouse.schemas import SEARCH_INDEX
 
 MAX_SECONDS = 10
@@ -29,7 +29,7 @@ class Searcher:
         self._service = service
         # Not the loop's own threads, which the log needs, however many searches wait.
         self._thread = ThreadPoolExecutor(1, "search")
-        self._opened: WeakKeyDictionary[Edition, Indexes] = WeakKeyDictionary()
+        self._opened: WeakKeyDictionary[ServerState, Indexes] = WeakKeyDictionary()
 
     async def search(self, query: Query, length: int, moment: Moment) -> list[Hit]:
         return await self.ask(lambda archive: archive.search(query, length), moment)
@@ -39,10 +39,12 @@ class Searcher:
         if not self._service.store_fault:
             # Another process may have taken an article down.
             self._service.keep_up()
-        edition = self._service.edition
-        if lack := lack_of_index(edition.release):
+        server_state = self._service.server_state
+        if lack := lack_of_index(server_state.release):
             raise Refusal("search", lack, 404)
-        work = self._thread.submit(self._answer, question, edition, dict(edition.texts), moment)
+        work = self._thread.submit(
+            self._answer, question, server_state, dict(server_state.texts), moment
+        )
         try:
             return await asyncio.wrap_future(work)
         except (NewsmillError, OSError, sqlite3.Error) as error:
@@ -58,24 +60,24 @@ class Searcher:
     def _answer(
         self,
         question: Callable[[Archive], T],
-        edition: Edition,
+        server_state: ServerState,
         texts: dict[str, Event],
         moment: Moment,
     ) -> T:
-        indexes = self._opened.get(edition) or self._open(edition)
+        indexes = self._opened.get(server_state) or self._open(server_state)
         released, _ = indexes.connections
-        indexes.follow(texts, edition.catalogue)
+        indexes.follow(texts, server_state.article_index)
         end = time.monotonic() + MAX_SECONDS
         released.set_progress_handler(lambda: time.monotonic() > end, STEPS)
         try:
-            return question(Archive(edition.catalogue, moment.public, indexes))
+            return question(Archive(server_state.article_index, moment.public, indexes))
         finally:
             released.set_progress_handler(None, 0)
 
-    def _open(self, edition: Edition) -> Indexes:
+    def _open(self, server_state: ServerState) -> Indexes:
         """Beside S3 and HDFS, this downloads the file."""
-        shards = edition.published.database(SEARCH_INDEX.name)
+        shards = server_state.published.database(SEARCH_INDEX.name)
         assert shards
-        language = edition.published.settings["vocabulary"]["default_language"]
-        self._opened[edition] = Indexes(shards.connect(), language)
-        return self._opened[edition]
+        language = server_state.published.settings["vocabulary"]["default_language"]
+        self._opened[server_state] = Indexes(shards.connect(), language)
+        return self._opened[server_state]

@@ -13,16 +13,16 @@ import numpy as np
 from newsmill.serving import loading
 from newsmill.serving.candidates import Moment
 from newsmill.serving.clock import wall
-from newsmill.serving.edition import Edition, clicked_in, reader_key
 from newsmill.serving.interleaving import Trial
-from newsmill.serving.lists import Wish
+from newsmill.serving.lists import ListRequest
 from newsmill.serving.loading import Loaded, Loader
-from newsmill.serving.reader import Reader
-from newsmill.serving.store import StoreDown
-from newsmill.serving.story_table import AFTER, row_keys
+from newsmill.serving.server_state import ServerState, clicked_in, reader_key
+from newsmill.serving.stores.reader import Reader
+from newsmill.serving.stores.store import StoreDown
+from newsmill.serving.stores.story_table import AFTER, row_keys
 from newsmill.serving.texts import FEATURES, TextFeatures
+from newsmill.warehouse.event_log.log_reader import Event, Kind, LogWriter
 from newsmill.warehouse.forgotten import Markers
-from newsmill.warehouse.live_log import Event, Kind, LogWriter
 from newsmill.warehouse.view import current_release
 
 log = logging.getLogger("newsmill.serve")
@@ -52,20 +52,20 @@ class Service:
                     self.trial.forget(marker.digest)
 
     @property
-    def edition(self) -> Edition:
-        return self.lists.edition
+    def server_state(self) -> ServerState:
+        return self.lists.server_state
 
     def adopt(self, loaded: Loaded) -> None:
-        """Swap editions. Nothing else runs meanwhile, so the new one misses none of our events."""
+        """Swap states. Nothing else runs meanwhile, so the new one misses none of our events."""
         self.lists, events = loaded.lists, loaded.log.read_own(self.writer)
-        self.log, self._erased = loaded.log, set(self.edition.published.erased)
+        self.log, self._erased = loaded.log, set(self.server_state.published.erased)
         was_down, self.store_fault = self.store_fault, None
         with self.using_store():
             if loaded.fault:
                 self.overhear(loaded.missed)
-                self.edition.revise_alone(events["articles"])
+                self.server_state.revise_alone(events["articles"])
                 raise loaded.fault
-            loading.replay(self.edition, events, self.forgotten)
+            loading.replay(self.server_state, events, self.forgotten)
             self._drop_forgotten(self.forgotten)
             if was_down:
                 log.warning("The store is back, and has the events that it missed.")
@@ -77,8 +77,8 @@ class Service:
     def keep_up(self) -> None:
         """Follow the other processes, and keep the tables from expiring, with no request."""
         with self.using_store():
-            self.edition.tables.keep([])
-            self.edition.catch_up()
+            self.server_state.tables.keep([])
+            self.server_state.catch_up()
 
     def forget(self, markers: Markers) -> Markers:
         """Take the warehouse's markers, and give those that are new."""
@@ -91,16 +91,16 @@ class Service:
         return new
 
     def _drop_forgotten(self, markers: Markers) -> None:
-        """Remove rows from before a `forget`. An edition that was loaded after it has none."""
+        """Remove rows from before a `forget`. A state that was loaded after it has none."""
         digests = {marker.digest for marker in markers.all if marker.name not in self._erased}
-        self.edition.tables.keep([reader_key(digest) for digest in digests])
+        self.server_state.tables.keep([reader_key(digest) for digest in digests])
         for digest in digests:
             if self.trial:
                 self.trial.forget(digest)
 
     @contextmanager
     def using_store(self) -> Iterator[None]:
-        """After a fault the store is left alone, until an edition has been loaded anew."""
+        """After a fault the store is left alone, until a state has been loaded anew."""
         try:
             yield
         except StoreDown as fault:
@@ -116,23 +116,27 @@ class Service:
         await self._count_in_steps(events)
 
     async def record_articles(
-        self, versions: list[Event], features: list[TextFeatures | None], edition: Edition
+        self, versions: list[Event], features: list[TextFeatures | None], server_state: ServerState
     ) -> None:
-        """Like `record`. The features come from that edition's models, and fit no other."""
+        """Like `record`. The features come from that state's models, and fit no other."""
         await self._log("articles", versions)
         for version, own in zip(versions, features, strict=True):
             self._revise(
-                [version | {FEATURES: own} if own and edition is self.edition else version]
+                [
+                    version | {FEATURES: own}
+                    if own and server_state is self.server_state
+                    else version
+                ]
             )
             await asyncio.sleep(0)
         await self.count_due_clicks()
 
     async def count_due_clicks(self) -> None:
-        await self._count_in_steps(self.edition.due_clicks())
+        await self._count_in_steps(self.server_state.due_clicks())
 
     def moment(self, at: float | None = None) -> Moment:
         """Counts can't go back in time, and no request can look past an embargo."""
-        clock, limit = self.edition.clock, wall()
+        clock, limit = self.server_state.clock, wall()
         if at is None:
             return Moment(clock.present(), limit)
         return Moment(max(at, clock.now), min(max(at, clock.now), limit))
@@ -141,7 +145,7 @@ class Service:
         """Give None while the store is down."""
         if not self.store_fault:
             with self.using_store():
-                reader = self.edition.reader(user)
+                reader = self.server_state.reader(user)
                 return Reader() if self.is_forgotten(user) else reader
         return None
 
@@ -149,41 +153,54 @@ class Service:
         self, user: str, length: int, at: float | None, category: str | None, exclude: list[str]
     ) -> dict[str, Any]:
         reader = self.reader(user)
-        wish = Wish(length, self.moment(at), category and category.lower(), self.numbers(exclude))
+        list_request = ListRequest(
+            length, self.moment(at), category and category.lower(), self.numbers(exclude)
+        )
         if reader is not None:
             with self.using_store():
                 if self.trial is None or self.is_forgotten(user):
-                    return {"items": self.lists.recommend(reader, wish)}
+                    return {"items": self.lists.recommend(reader, list_request)}
                 turns = self.trial.turns(length)
-                wish = replace(wish, rankers=self.trial.rankers, turns=turns)
-                items = self.lists.recommend(reader, wish)
-                self.trial.shown(user, wish.moment.counted, [i["article_id"] for i in items], turns)
+                list_request = replace(list_request, rankers=self.trial.rankers, turns=turns)
+                items = self.lists.recommend(reader, list_request)
+                self.trial.shown(
+                    user, list_request.moment.counted, [i["article_id"] for i in items], turns
+                )
                 return {"items": items}
-        released = Reader() if self.is_forgotten(user) else self.edition.users.released(user)
-        barred = [*wish.barred, *released.articles, *self.numbers(self._latest.get(user, []))]
-        items = self.lists.recommend(Reader(), Wish(length, wish.moment, wish.category, barred))
+        released = Reader() if self.is_forgotten(user) else self.server_state.users.released(user)
+        barred = [
+            *list_request.barred,
+            *released.articles,
+            *self.numbers(self._latest.get(user, [])),
+        ]
+        items = self.lists.recommend(
+            Reader(), ListRequest(length, list_request.moment, list_request.category, barred)
+        )
         return {"items": items, "degraded": DEGRADED}
 
     def related(self, article: str, length: int, at: float | None) -> dict[str, Any] | None:
         """Give None for an article that is unknown or not public."""
-        edition, row = self.edition, None
+        server_state, row = self.server_state, None
         if not self.store_fault:
             with self.using_store():
-                edition.catch_up()
-                [row, *_] = [*edition.tables.read(row_keys(AFTER, self.numbers([article]))), None]
-        number, moment = edition.catalogue.numbers.get(article), self.moment(at)
-        if number is None or not edition.catalogue.is_public(number, moment.public):
+                server_state.catch_up()
+                [row, *_] = [
+                    *server_state.tables.read(row_keys(AFTER, self.numbers([article]))),
+                    None,
+                ]
+        number, moment = server_state.article_index.numbers.get(article), self.moment(at)
+        if number is None or not server_state.article_index.is_public(number, moment.public):
             return None
-        row = row or edition.stories.released_row(*row_keys(AFTER, [number]))
+        row = row or server_state.stories.released_row(*row_keys(AFTER, [number]))
         answer = {"items": self.lists.related(number, length, moment, row)}
         return answer | {"degraded": DEGRADED} if self.store_fault else answer
 
     def numbers(self, ids: Sequence[str]) -> list[int]:
-        known = self.edition.catalogue.numbers
+        known = self.server_state.article_index.numbers
         return [known[name] for name in ids if name in known]
 
     def is_forgotten(self, user: str) -> bool:
-        """Hold from a `forget` until an edition without the reader's old rows is loaded."""
+        """Hold from a `forget` until a state without the reader's old rows is loaded."""
         return any(marker.name not in self._erased for marker in self.forgotten.of(user))
 
     async def _log(self, kind: Kind, events: list[Event]) -> None:
@@ -205,9 +222,9 @@ class Service:
     def _revise(self, articles: list[Event]) -> None:
         if not self.store_fault:
             with self.using_store():
-                self.edition.revise(articles)
+                self.server_state.revise(articles)
         if self.store_fault:
-            self.edition.revise_alone(articles)
+            self.server_state.revise_alone(articles)
 
     def _count(self, events: list[Event]) -> None:
         events = [event for event in events if not self.is_forgotten(event["user_id"])]
@@ -215,8 +232,8 @@ class Service:
             self._remember(events)
         if events and not self.store_fault:
             with self.using_store():
-                timed = self.edition.timed(events)
-                self.edition.count(timed)
+                timed = self.server_state.timed(events)
+                self.server_state.count(timed)
                 if self.trial:
                     self.trial.clicked(timed)
 

@@ -6,14 +6,14 @@ from itertools import chain
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from newsmill.inference.decay import FAINTEST
+from newsmill.models.inference.decay import FAINTEST
 from newsmill.ranking.readers import RECENT_READS, Readers
 from newsmill.ranking.snapshot import PRIOR_CLICKS, Labels, Snapshot, fresh_hours
+from newsmill.serving.article_index import ArticleIndex
 from newsmill.serving.candidates import Moment
-from newsmill.serving.catalogue import Catalogue
-from newsmill.serving.counts import ARRIVALS, COLUMNS, EDGE, LAST_READ, SPANS, TIME
-from newsmill.serving.reader import UNDATED, Reader
-from newsmill.serving.story_table import StoryTable
+from newsmill.serving.stores.counts import ARRIVALS, COLUMNS, EDGE, LAST_READ, SPANS, TIME
+from newsmill.serving.stores.reader import UNDATED, Reader
+from newsmill.serving.stores.story_table import StoryTable
 from newsmill.warehouse.schemas import COUNTS
 
 
@@ -22,7 +22,7 @@ class LiveSnapshot(Snapshot):
 
     def __init__(
         self,
-        catalogue: Catalogue,
+        article_index: ArticleIndex,
         stories: StoryTable,
         moment: Moment,
         candidates: tuple[np.ndarray, np.ndarray],
@@ -30,12 +30,12 @@ class LiveSnapshot(Snapshot):
         rows: list[bytes],
     ) -> None:
         """`rows` has the covisits of each source."""
-        self._catalogue, self.moment, self.half_life = catalogue, moment, stories.half_life
+        self._article_index, self.moment, self.half_life = article_index, moment, stories.half_life
         self.now, (self.numbers, self.available_at) = moment.counted, candidates
         self.source_numbers, self.totals = sources, stories.totals(self.now)
         self.site_read_at = _or_nan(stories.site[LAST_READ]).item()
         self.fresh_hours = fresh_hours(self.now - self.available_at)
-        self.places = np.full(len(catalogue), len(self), np.int16)
+        self.places = np.full(len(article_index), len(self), np.int16)
         """Each article's place among the candidates. The others have the place after the last."""
         self.places[self.numbers] = np.arange(len(self))
 
@@ -48,10 +48,12 @@ class LiveSnapshot(Snapshot):
         self.arrivals = (records[ARRIVALS] * slow).astype(np.float32)
         self.class_clicks = stories.class_clicks.take(self.numbers, 0)
         self.class_clicks *= slow.astype(np.float32)[:, None]
-        self.vectors = catalogue.vectors.take(self.numbers, 0)
-        self.source_vectors = catalogue.vectors.take(sources, 0)
+        self.vectors = article_index.vectors.take(self.numbers, 0)
+        self.source_vectors = article_index.vectors.take(sources, 0)
         self.groups = self._group_places()
-        self.story_numbers = catalogue.story_of[self.numbers] if catalogue.story_numbers else None
+        self.story_numbers = (
+            article_index.story_of[self.numbers] if article_index.story_numbers else None
+        )
 
         records = stories.records.take(sources, 0)
         left = np.exp2((records[:, TIME] - self.now) / SPANS[-1])
@@ -64,15 +66,17 @@ class LiveSnapshot(Snapshot):
         self.departures = np.bincount(source, weight, len(sources)).astype(np.float32)
 
     def edges(self, rows: list[bytes]) -> tuple[np.ndarray, ...]:
-        return edges_of(rows, self.now / self.half_life, len(self._catalogue))
+        return edges_of(rows, self.now / self.half_life, len(self._article_index))
 
     @cached_property
     def labels(self) -> dict[str, Labels]:
-        if not self._catalogue.articles:
+        if not self._article_index.articles:
             return {}
-        candidates = [self._catalogue[number] for number in self.numbers.tolist()]
-        sources = [self._catalogue[number] for number in self.source_numbers.tolist()]
-        are_public = self._catalogue.are_public(self.source_numbers, self.moment.public).tolist()
+        candidates = [self._article_index[number] for number in self.numbers.tolist()]
+        sources = [self._article_index[number] for number in self.source_numbers.tolist()]
+        are_public = self._article_index.are_public(
+            self.source_numbers, self.moment.public
+        ).tolist()
         found = {}
         for field in ("categories", "topics"):
             own = [getattr(article, field) for article in candidates]
@@ -86,14 +90,14 @@ class LiveSnapshot(Snapshot):
 
     @cached_property
     def entities(self) -> Labels | None:
-        catalogue, sources = self._catalogue, self.source_numbers
-        if not catalogue.mentions:
+        article_index, sources = self._article_index, self.source_numbers
+        if not article_index.mentions:
             return None
-        is_public = catalogue.are_public(sources, self.moment.public)
-        return catalogue.mentions.shared(np.where(is_public, sources, -1), self.numbers)
+        is_public = article_index.are_public(sources, self.moment.public)
+        return article_index.mentions.shared(np.where(is_public, sources, -1), self.numbers)
 
     def _group_places(self) -> np.ndarray:
-        groups, places = self._catalogue.groups[self.numbers], self.places.copy()
+        groups, places = self._article_index.groups[self.numbers], self.places.copy()
         places[groups] = np.arange(len(self))
         self.place_of_group = places
         return places[groups]

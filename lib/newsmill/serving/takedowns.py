@@ -3,10 +3,10 @@
 import asyncio
 from contextlib import suppress
 
-from newsmill.decisions.standings import Standings
-from newsmill.delivery import DeliverySettings, deliver_takedowns
+from newsmill.releases.delivery import DeliverySettings, deliver_takedowns
 from newsmill.serving.clock import wall
 from newsmill.serving.service import Service, log
+from newsmill.warehouse.decisions.standings import Standings
 
 # How long the answer to a posted takedown waits for the delivered lists.
 MOST_WAIT_SECONDS = 5
@@ -21,12 +21,12 @@ class Takedowns:
         self._turn = asyncio.Lock()
 
     async def takedowns(self) -> None:
-        catalogue = self._service.edition.catalogue
-        await asyncio.to_thread(catalogue.standings.follow)
-        catalogue.follow_standings()
+        article_index = self._service.server_state.article_index
+        await asyncio.to_thread(article_index.standings.follow)
+        article_index.follow_standings()
 
     async def delivery(self) -> None:
-        if DeliverySettings(**self._service.edition.published.settings["delivery"]).is_on:
+        if DeliverySettings(**self._service.server_state.published.settings["delivery"]).is_on:
             async with self._turn:
                 await asyncio.to_thread(self._deliver)
 
@@ -41,7 +41,7 @@ class Takedowns:
         await asyncio.wait([asyncio.create_task(attempt())], timeout=MOST_WAIT_SECONDS)
 
     def _deliver(self) -> None:
-        service, release = self._service, self._service.edition.release
+        service, release = self._service, self._service.server_state.release
         if self._standings is None or self._standings.release != release:
             self._standings = Standings(service.warehouse, release)
         self._standings.follow()

@@ -3,13 +3,13 @@
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from newsmill.inference.autoencoder import Encoder
-from newsmill.inference.sentences import CHARACTERS_PER_TOKEN, SentenceEncoder, require_extra
+from newsmill.models.inference.autoencoder import Encoder
+from newsmill.models.inference.sentences import CHARACTERS_PER_TOKEN, SentenceEncoder, require_extra
+from newsmill.models.similarity.copies import HOURS_BY_SHINGLES, band_rows, bucket_keys
+from newsmill.models.text.shingles import shingles
+from newsmill.models.text.words import TEXT_FIELDS, VocabularySettings, WordSplitter
 from newsmill.serving.article import Row
 from newsmill.serving.published import Published, grown
-from newsmill.similarity.copies import HOURS_BY_SHINGLES, band_rows, bucket_keys
-from newsmill.text.shingles import shingles
-from newsmill.text.words import TEXT_FIELDS, VocabularySettings, WordSplitter
 from newsmill.warehouse.columns import flatten
 
 # The key under which a version of an article carries its `TextFeatures`.

@@ -13,9 +13,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
 from newsmill.errors import NewsmillError
-from newsmill.warehouse.checksums import DataFile
-from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.integrity.checksums import DataFile
+from newsmill.warehouse.integrity.damage import DamagedFile
 from newsmill.warehouse.records import Checksum
 
 

@@ -2,10 +2,10 @@
 
 import re
 
-from newsmill.warehouse import damage
-from newsmill.warehouse.checksums import crc
-from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.integrity import damage
+from newsmill.warehouse.integrity.checksums import crc
+from newsmill.warehouse.integrity.damage import DamagedFile
 
 # Earlier releases wrote the id alone.
 _CONTENT = re.compile(rb"(\w+/[\w-]+)(?: crc32=(\w+))?")

@@ -19,8 +19,8 @@ import psutil
 from pydantic import BaseModel
 
 from newsmill.errors import NewsmillError
-from newsmill.warehouse import damage, sealed
 from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.integrity import damage, sealed
 
 WHOLE = "warehouse"
 RENEW_SECONDS = 20

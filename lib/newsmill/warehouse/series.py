@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from newsmill.errors import NewsmillError
-from newsmill.warehouse import sealed
-from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.integrity import sealed
+from newsmill.warehouse.integrity.damage import DamagedFile
 from newsmill.warehouse.records import Numbered
 
 R = TypeVar("R", bound=Numbered)

@@ -17,20 +17,21 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from newsmill.errors import InputError, NewsmillError
-from newsmill.warehouse import damage, schemas, sealed
+from newsmill.warehouse import schemas
 from newsmill.warehouse.among import Among
-from newsmill.warehouse.checksums import DataFile
-from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.databases import Shards
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.forgotten import Forgotten
+from newsmill.warehouse.integrity import damage, sealed
+from newsmill.warehouse.integrity.checksums import DataFile
+from newsmill.warehouse.integrity.damage import DamagedFile
+from newsmill.warehouse.integrity.verifier import Verifier, hadoop_checksum
 from newsmill.warehouse.latest import read_latest, write_latest
 from newsmill.warehouse.locks import WHOLE, Locks
 from newsmill.warehouse.records import Checksum, Commit, Files, Manifest, Release, Run, Version
 from newsmill.warehouse.schemas import ARTICLES, INPUTS, RESOURCES, Arrays, Database, Model, Table
 from newsmill.warehouse.series import Series
 from newsmill.warehouse.summaries import Summaries
-from newsmill.warehouse.verifier import Verifier, hadoop_checksum
 
 FORMAT = 2
 MARKER = "warehouse.json"

@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
-from newsmill.warehouse import sealed
-from newsmill.warehouse.damage import DamagedFile
 from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.integrity import sealed
+from newsmill.warehouse.integrity.damage import DamagedFile
 from newsmill.warehouse.records import Summary
 
 

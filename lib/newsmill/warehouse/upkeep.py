@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from newsmill.warehouse import sealed
-from newsmill.warehouse.damage import DamagedFile
+from newsmill.warehouse.integrity import sealed
+from newsmill.warehouse.integrity.damage import DamagedFile
 from newsmill.warehouse.records import Files, Manifest
 from newsmill.warehouse.store import Warehouse
 

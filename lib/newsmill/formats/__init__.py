@@ -1,1 +1,0 @@
-"""Bytes to records, with a module for each format. No Spark."""

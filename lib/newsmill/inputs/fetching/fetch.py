@@ -1,0 +1,182 @@
+"""From a list of feeds to a folder with one file for each entry, holding its page's text."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+from urllib.parse import urldefrag
+
+from newsmill.errors import InputError, NewsmillError
+from newsmill.inputs.fetching import lists
+from newsmill.inputs.fetching.client import Client
+from newsmill.inputs.fetching.folder import Notes, Shelf, Story
+from newsmill.inputs.fetching.settings import FetchSettings
+from newsmill.inputs.fetching.transfer import Failure, Refusal, Response
+from newsmill.inputs.fields.times import Clock
+from newsmill.inputs.records import Unreadable
+from newsmill.inputs.settings import InputSettings
+from newsmill.inputs.web import entries, pages, prose
+from newsmill.inputs.web.entries import Entry
+
+THREADS = 8
+MAX_TRIES = 5
+_CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
+
+
+def fetch(
+    feeds: Path, folder: Path, settings: FetchSettings, report: Callable[[str], None]
+) -> Counter[str]:
+    """Download what is new, and count it. `report` gets a line for each feed and each failure."""
+    addresses = lists.addresses(feeds)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}. Give a folder to download into.") from None
+    client = Client(settings)
+    visits = [
+        _Visit(address, _name(address, number), Shelf(folder, address), client, settings)
+        for number, address in enumerate(addresses, 1)
+    ]
+    counts: Counter[str] = Counter()
+    with ThreadPool(THREADS) as pool:
+        try:
+            for visit in pool.imap_unordered(_Visit.run, visits):
+                counts += visit.counts
+                for line in visit.lines:
+                    report(line)
+        except OSError as error:
+            raise NewsmillError(f"{folder}: {error.strerror}. Check the folder.") from None
+    if counts["feeds failed"] == len(addresses):
+        raise NewsmillError(
+            f"{feeds}: no feed could be fetched. Check the addresses and the network."
+        )
+    return counts
+
+
+def _masked(address: str) -> str:
+    """Leave out the query's values. One may be a key, and reports end up in logs."""
+    path, mark, query = address.partition("?")
+    return (
+        path
+        + mark
+        + "&".join(re.sub(r"(?s)^([\w.-]+=)?.*", r"\1…", part) for part in query.split("&") if part)
+    )
+
+
+def _name(address: str, number: int) -> str:
+    """Feeds that differ only in their query are told apart by their place in the list."""
+    return f"{_masked(address)} (feed {number})" if "?" in address else address
+
+
+@dataclass
+class _Visit:
+    """The work on one feed."""
+
+    address: str
+    name: str
+    shelf: Shelf
+    client: Client
+    settings: FetchSettings
+    counts: Counter[str] = field(default_factory=Counter)
+    lines: list[str] = field(default_factory=list)
+
+    def run(self) -> "_Visit":
+        notes = self.shelf.recall()
+        try:
+            # The user chose this address, so it may be on their own network.
+            response = self.client.get(self.address, True, notes.conditions)
+            if response.status == 200:
+                notes = self._renewed(notes, response)
+        except (Failure, Unreadable) as error:
+            self._fail("feeds failed", self.name, error)
+            return self
+        self.counts["feeds fetched" if response.status == 200 else "feeds unchanged"] += 1
+        self._complete(notes, response.is_private)
+        self.shelf.remember(notes)
+        stored = self.counts["articles written"]
+        self.lines.append(f"{self.name}: {stored} of {len(notes.stories)} entries new or changed")
+        return self
+
+    def _renewed(self, old: Notes, response: Response) -> Notes:
+        text = prose.decode(response.content, response.headers.get_content_charset())
+        # A link such as "#top" would inherit the query, and any key in it.
+        feed = entries.parse(text, response.address.partition("?")[0])
+        if feed.fault and not feed.entries:
+            raise Unreadable(feed.fault)
+        stories: dict[str, Story] = {}
+        for entry in feed.entries:
+            known = old.stories.get(entry.article_id)
+            # An entry that changed, or came back, keeps its old text until the page has come.
+            page = known.page if known else self.shelf.stored(entry.article_id)
+            changed = Story(entry=entry, page=page, tries_left=MAX_TRIES)
+            stories.setdefault(
+                entry.article_id, known if known and known.entry == entry else changed
+            )
+        if feed.fault:
+            self.lines.append(f"{self.name}: {feed.fault}")
+            return Notes(stories=stories)
+        given = {ask: response.headers.get(name, "") for name, ask in _CONDITIONS.items()}
+        conditions = {ask: value for ask, value in given.items() if value and value.isprintable()}
+        return Notes(conditions=conditions, stories=stories)
+
+    def _complete(self, notes: Notes, may_be_private: bool) -> None:
+        """Get the pages that are missing, and store each entry."""
+        links = {name: urldefrag(s.entry.url or "").url for name, s in notes.stories.items()}
+        sharers = Counter(links.values())
+        for name, story in notes.stories.items():
+            # A page that several entries link to, such as a live blog, is the text of none.
+            is_own = links[name] and sharers[links[name]] == 1
+            if story.tries_left and is_own and not prose.is_home_page(links[name]):
+                if (
+                    self.counts["pages fetched"] + self.counts["pages failed"]
+                    < self.settings.max_pages
+                ):
+                    self._get_page(story, links[name], may_be_private)
+                elif self.settings.max_pages:
+                    self.counts["pages left for the next fetch"] += 1
+            entry = _merged(story.entry, story.page)
+            if entry.has_text or entry.is_taken_down:
+                self.counts["articles written"] += self.shelf.store(entry)
+
+    def _get_page(self, story: Story, link: str, may_be_private: bool) -> None:
+        try:
+            story.page = _page(self.client.get(link, may_be_private, {}))
+        except (Failure, Unreadable) as error:
+            story.tries_left = (
+                0 if isinstance(error, Refusal | Unreadable) else story.tries_left - 1
+            )
+            self._fail("pages failed", _masked(link), error)
+        else:
+            story.tries_left = 0
+            self.counts["pages fetched"] += 1
+
+    def _fail(self, counter: str, name: str, error: NewsmillError) -> None:
+        self.counts[counter] += 1
+        self.lines.append(f"{name}: {error}")
+
+
+def _page(response: Response) -> Entry:
+    if "Content-Type" in response.headers and "html" not in response.headers.get_content_type():
+        raise Refusal("it is not a web page")
+    text = prose.decode(response.content, response.headers.get_content_charset())
+    page = pages.parse(text, response.address)
+    fields = {name: value for name, value in page.fields.items() if name != "keywords"}
+    # The time stays as it is spelt, for `inputs.timezone` to apply when the folder is read.
+    readable = (time for time in page.published if prose.first_time(Clock(InputSettings()), time))
+    return Entry(**fields, published=prose.line(next(readable, None)))
+
+
+def _merged(entry: Entry, page: Entry | None) -> Entry:
+    """The feed's word holds, and the page gives the text and fills the gaps."""
+    if page is None or entry.is_taken_down or page.is_taken_down:
+        return entry
+    gaps = {name: value for name, value in vars(page).items() if not getattr(entry, name)}
+    gaps.pop("status", None)
+    if entry.updated:
+        gaps.pop("published", None)
+    # A paywall or a consent notice may leave the page with less than the feed has.
+    if len(page.body or "") > len(entry.body or ""):
+        gaps |= {"body": page.body, "body_html": None}
+    return replace(entry, **gaps)

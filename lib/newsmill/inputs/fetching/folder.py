@@ -1,0 +1,116 @@
+"""What a fetch leaves behind: an Atom file for each entry, and hidden notes on each feed."""
+
+import html
+import os
+import uuid
+from pathlib import Path
+
+from lxml import etree
+from pydantic import BaseModel, ValidationError
+
+from newsmill.inputs.records import Unreadable
+from newsmill.inputs.web import entries, prose
+from newsmill.inputs.web.entries import Entry
+
+_ATOM = "http://www.w3.org/2005/Atom"
+_APP = "http://www.w3.org/2007/app"
+_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+
+
+class Story(BaseModel):
+    entry: Entry
+    """As the feed gave it."""
+    page: Entry | None = None
+    tries_left: int
+    """How many more fetches may ask for the page."""
+
+
+class Notes(BaseModel):
+    """A feed as it was last seen."""
+
+    conditions: dict[str, str] = {}
+    stories: dict[str, Story] = {}
+
+
+class Shelf:
+    """One feed's part of the folder. Names are hashes, so no server has a say in them."""
+
+    def __init__(self, folder: Path, address: str) -> None:
+        self._folder = folder / prose.fingerprint(address)
+        self._notes = self._folder / ".feed.json"
+
+    def recall(self) -> Notes:
+        try:
+            return Notes.model_validate_json(self._notes.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return Notes()
+
+    def remember(self, notes: Notes) -> None:
+        _write(self._notes, notes.model_dump_json().encode())
+
+    def stored(self, article_id: str) -> Entry | None:
+        try:
+            text = prose.decode(self._path(article_id).read_bytes())
+            return next(iter(entries.parse(text).entries), None)
+        except (FileNotFoundError, Unreadable):
+            return None
+
+    def store(self, entry: Entry) -> bool:
+        """Write the entry's file, and tell whether that changed anything."""
+        path, content = self._path(entry.article_id), _atom(entry)
+        if path.exists() and path.read_bytes() == content:
+            return False
+        _write(path, content)
+        return True
+
+    def _path(self, article_id: str) -> Path:
+        return self._folder / f"{prose.fingerprint(article_id)}.xml"
+
+
+def _write(path: Path, content: bytes) -> None:
+    """A run that reads the folder meanwhile never sees half a file."""
+    path.parent.mkdir(exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}")
+    draft.write_bytes(content)
+    os.replace(draft, path)
+
+
+def _atom(entry: Entry) -> bytes:
+    def add(
+        parent: etree._Element, name: str, text: str | None = None, **given: str
+    ) -> etree._Element:
+        attributes = {key: prose.writable(value) for key, value in given.items()}
+        element = etree.SubElement(parent, f"{{{_ATOM}}}{name}", attributes)
+        element.text = text and prose.writable(text)
+        return element
+
+    feed = etree.Element(f"{{{_ATOM}}}feed", nsmap={None: _ATOM})
+    if entry.language:
+        feed.set(_LANG, entry.language)
+    add(feed, "title", entry.provider)
+    item = add(feed, "entry")
+    times = {"published": entry.published, "updated": entry.updated}
+    for name, text in {"id": entry.article_id, **times}.items():
+        if text:
+            add(item, name, text)
+    if entry.status:
+        control = etree.SubElement(item, f"{{{_APP}}}control", nsmap={"app": _APP})
+        etree.SubElement(control, f"{{{_APP}}}draft").text = "yes" if entry.is_taken_down else "no"
+    paragraphs = "".join(f"<p>{html.escape(line)}</p>" for line in (entry.body or "").splitlines())
+    markups = {
+        "title": html.escape(entry.headline or ""),
+        "summary": html.escape(entry.description or ""),
+        "content": entry.body_html or paragraphs,
+    }
+    for name, markup in markups.items():
+        if markup:
+            add(item, name, markup, type="html")
+    if entry.url:
+        add(item, "link", href=entry.url)
+    if entry.image_url:
+        add(item, "link", href=entry.image_url, rel="enclosure", type="image/*")
+    for category in entry.categories:
+        add(item, "category", term=category)
+    for creator in entry.creators:
+        add(add(item, "author"), "name", creator)
+    return etree.tostring(feed, encoding="utf-8", xml_declaration=True, pretty_print=True)

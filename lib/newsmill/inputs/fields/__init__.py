@@ -1,0 +1,1 @@
+"""What all formats share about a row's values: names, times, statuses and limits."""

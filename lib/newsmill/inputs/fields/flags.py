@@ -1,0 +1,57 @@
+"""The columns in which a CMS says yes or no, such as `deleted` and `is_published`."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from newsmill.inputs.fields import cells
+from newsmill.inputs.fields.names import plain
+from newsmill.inputs.records import Sieve
+
+# The status that each flag states when it says yes, and when it says no.
+_STATUSES = {
+    "is_canceled": {True: "canceled"},
+    "is_deleted": {True: "withheld"},
+    "is_hidden": {True: "withheld"},
+    "is_published": {True: "usable", False: "withheld"},
+}
+FIELDS = tuple(_STATUSES)
+# Databases and languages that have no empty time write one of these.
+_NO_TIME = r"^(000[01]|1900|1970)-01-01"
+_NO_LIMIT = r"^(000[01]|1753|1899)-|^keine?$"
+# An embargo until "never" has no end, and one until 1970 is over.
+NONE = {
+    "embargoed_until": _NO_LIMIT,
+    "expires_at": f"{_NO_LIMIT}|{_NO_TIME}|^(never|nie|infinity|unlimited|-1)$",
+}
+_TIME = r"\d{4}|\d[./]\d\d?[./]\d"
+
+
+def name_published(table: pa.Table, chosen: dict[str, str]) -> pa.Table:
+    """`published` is a time in some exports and a flag in others. Call the flag `is_published`."""
+    names = list(map(plain, table.column_names))
+    is_taken = "ispublished" in names or "published" in map(plain, chosen.values())
+    if is_taken or names.count("published") != 1:
+        return table
+    place = names.index("published")
+    if not cells.are_flags(cells.column(table, table.column_names[place])):
+        return table
+    return table.set_column(place, "is_published", table.column(place))
+
+
+def status(field: str, value: bool | None) -> str | None:
+    return None if value is None else _STATUSES[field].get(value)
+
+
+def without_stand_ins(values: pa.Array, field: str) -> pa.Array:
+    """Empty the cells of a column of embargoes or expiries that say "none", as 0 does."""
+    text = cells.words(values, field)
+    is_no = pc.invert(cells.yes_or_no(text)).fill_null(False)
+    is_none = pc.match_substring_regex(text, NONE[field])
+    return pc.if_else(pc.or_(is_no, is_none), pa.scalar(None, values.type), values)
+
+
+def read(values: pa.Array, field: str, sieve: Sieve) -> pa.Array:
+    """Read yes and no. A time, as in `deleted_at`, means yes."""
+    text = cells.words(values, field)
+    text = pc.if_else(pc.match_substring_regex(text, _NO_TIME), "no", text)
+    return cells.flags(pc.if_else(pc.match_substring_regex(text, _TIME), "yes", text), field, sieve)

@@ -1,0 +1,1 @@
+"""Finding and opening files: archives, compression, encodings, markup and limits."""

@@ -1,0 +1,247 @@
+"""An input file's bytes and text, whatever its compression and encoding."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import os
+import re
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from newsmill.inputs.files import limits
+from newsmill.inputs.files.sources import Kind, Piece
+from newsmill.inputs.files.streams import opened
+from newsmill.inputs.records import Unreadable
+from newsmill.inputs.settings import InputSettings
+
+HEAD_BYTES = 64 << 10
+BLOCK_BYTES = 4 << 20
+MAX_RECORD_BYTES = 256 << 20
+_PROBE_BYTES = 1 << 20
+
+_DECOMPRESSORS: dict[bytes, Callable[[BinaryIO], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ\x00": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda file: io.BufferedReader(pa.CompressedInputStream(file, "zstd")),
+}
+# A byte-order mark, or else the zero bytes around two Latin letters.
+_WIDE = re.compile(
+    rb"(?P<utf_32>\xff\xfe\0\0|\0\0\xfe\xff)|(?P<utf_16>\xff\xfe|\xfe\xff)"
+    rb"|(?P<utf_16_le>[^\0]\0[^\0]\0)|(?P<utf_16_be>\0[^\0]\0[^\0])"
+)
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.:-]+)""")
+# Editors change between these without mending the declaration, and the bytes tell them apart.
+_WESTERN = re.compile(r"utf|(us-)?ascii|iso.?8859.?1$|latin.?1$|(windows-|cp)1252", re.I)
+
+
+class _Damaged(Unreadable):
+    """Compressed content breaks off. What came before the break is good."""
+
+
+@dataclass(frozen=True)
+class _Within:
+    """Where a member of an archive is."""
+
+    archive: "File"
+    source: str
+    content: bytes | None
+
+
+class File:
+    """A piece to be read, with the start of its content to recognise it by."""
+
+    def __init__(
+        self, piece: Piece, kind: Kind, settings: InputSettings, within: _Within | None = None
+    ) -> None:
+        limits.check_size(piece.size)
+        self.piece, self.kind, self.settings = piece, kind, settings
+        self.source = within.source if within else source_of(piece)
+        self.depth: int = within.archive.depth + 1 if within else 0
+        """How many archives it lies in."""
+        self.allowance: limits.Allowance = (
+            within.archive.allowance if within else limits.Allowance(piece.size)
+        )
+        self._content = within.content if within else None
+        self._expanded = self._consumed = 0
+        with self._stored() as stream:
+            self.head = stream.read(HEAD_BYTES)
+        self._magic = next(filter(self.head.startswith, _DECOMPRESSORS), None)
+        self.is_compressed = self._magic is not None
+        self.is_small = not self.is_compressed and len(self.head) < HEAD_BYTES
+        """The head is all of it."""
+        if self.is_compressed:
+            self._decompress_head()
+
+    def member(self, source: str, piece: Piece, content: bytes | None) -> "File":
+        """Give a file within this archive. Without content, it is at the piece's path."""
+        return File(piece, self.kind, self.settings, _Within(self, source, content))
+
+    def _decompress_head(self) -> None:
+        """Go on past the head, so that most of what expands too far is refused before any row."""
+        self.head = b""
+        try:
+            for chunk in self.chunks():
+                if len(self.head) < HEAD_BYTES:
+                    self.head += chunk
+                elif self._consumed > _PROBE_BYTES:
+                    return
+            self.is_small = len(self.head) < HEAD_BYTES
+        except _Damaged:
+            if not self.head:
+                raise
+
+    def _stored(self) -> BinaryIO:
+        if self._content is None:
+            return opened(self.piece.path, self.piece.size)
+        return io.BytesIO(self._content)
+
+    def chunks(self, start: int = 0) -> Iterator[bytes]:
+        """Give the content, decompressed, up to any damage. Only a plain file takes a `start`."""
+        with self._stored() as stored:
+            if self._magic is None:
+                stored.seek(start)
+                yield from iter(lambda: stored.read(HEAD_BYTES), b"")
+                return
+            try:
+                stream, size = _DECOMPRESSORS[self._magic](stored), 0
+                while chunk := stream.read1(HEAD_BYTES):
+                    size += len(chunk)
+                    if size > self._expanded:
+                        limits.check_expansion(stored.tell(), size)
+                        self.allowance.spend(size - self._expanded)
+                        self._expanded, self._consumed = size, stored.tell()
+                    yield chunk
+            except (EOFError, OSError, lzma.LZMAError, zlib.error):
+                raise _Damaged("the file is cut short or damaged: copy it again") from None
+
+    @contextmanager
+    def seekable(self) -> Iterator[BinaryIO]:
+        """Give the content as a stream, for a format whose index is at its end."""
+        with tempfile.TemporaryFile() if self.is_compressed else self._stored() as stream:
+            if self.is_compressed:
+                stream.writelines(self.chunks())
+                stream.seek(0)
+            yield stream
+
+    def content(self) -> bytes:
+        """Give all the bytes, for a format that can't be read in parts."""
+        content = bytearray()
+        for chunk in self.chunks():
+            content += chunk
+            if len(content) > MAX_RECORD_BYTES:
+                raise Unreadable(f"the file is over {MAX_RECORD_BYTES >> 20} MB long: split it")
+        return bytes(content)
+
+    @cached_property
+    def encoding(self) -> str | None:
+        """None stands for UTF-8, with Windows-1252 where that fails."""
+        if wide := _WIDE.match(self.head):
+            return wide.lastgroup
+        if self.head.startswith(codecs.BOM_UTF8):
+            return None
+        if declared := _DECLARED.match(self.head):
+            name = declared[1].decode()
+            try:
+                "a".encode(name)
+            except LookupError:
+                raise Unreadable("the XML declares an unknown encoding: save it as UTF-8") from None
+            return None if _WESTERN.match(name) else name
+        return None if self.settings.encoding == "auto" else self.settings.encoding
+
+    @cached_property
+    def start(self) -> bytes:
+        """The head as UTF-8. Unless the file is small, its last line may be incomplete."""
+        head = self.head
+        return _tidy(head.decode(self.encoding, "replace").encode() if self.encoding else head)
+
+    def blocks(self, end: bytes = b"\n", last: bytes = b"\n") -> Iterator[bytes]:
+        """Give the text as UTF-8 with Unix line ends, in blocks that are cut after `end`.
+
+        `last` is added to a last line that has no newline.
+        """
+        chunks = self.chunks()
+        if self.encoding:
+            chunks = map(str.encode, codecs.iterdecode(chunks, self.encoding, "replace"))
+        pending = bytearray()
+        try:
+            for chunk in chunks:
+                pending += chunk
+                if len(pending) >= BLOCK_BYTES and (cut := _cut(pending, len(chunk), end)):
+                    yield _tidy(bytes(pending[:cut]))
+                    del pending[:cut]
+                elif len(pending) > MAX_RECORD_BYTES:
+                    raise Unreadable(f"a line is over {MAX_RECORD_BYTES >> 20} MB long: split it")
+        except Unreadable:
+            if cut := _cut(pending, len(pending), end):
+                yield _tidy(bytes(pending[:cut]))
+            raise
+        if block := _tidy(bytes(pending)).rstrip(b"\x1a"):
+            yield block if block.endswith(b"\n") else block + last
+
+
+def source_of(piece: Piece) -> str:
+    return printable(piece.earlier_path or piece.path)
+
+
+def printable(path: str) -> str:
+    """Escape the bytes of a file's name that aren't UTF-8, which a table can't hold."""
+    return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
+
+
+def line_offsets(block: bytes) -> np.ndarray:
+    """Give where each line starts, and then where the last one ends."""
+    ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1
+    return np.concatenate([[0], ends]).astype(np.int32)
+
+
+def as_lines(block: bytes, offsets: np.ndarray) -> pa.StringArray:
+    return pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(block))
+
+
+def as_block(lines: pa.StringArray) -> pa.Buffer:
+    """Join the lines that a filter kept."""
+    _, offsets, data = lines.buffers()
+    return data[: np.frombuffer(offsets, np.int32)[len(lines)]]
+
+
+def _cut(pending: bytearray, fresh: int, end: bytes) -> int:
+    # A final carriage return may be half of a Windows line end.
+    since = len(pending) - fresh
+    return pending.rfind(end, since) + 1 or pending.rfind(b"\r", since, -1) + 1
+
+
+def _tidy(block: bytes) -> bytes:
+    if b"\r" in block:
+        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"\0" in block:
+        block = block.replace(b"\0", b"")  # Fixed-width exports pad with it.
+    if block.isascii():
+        return block
+    # Files that were joined have a byte-order mark at each seam.
+    block = block.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+    try:
+        block.decode()
+    except UnicodeDecodeError:
+        if block.decode(errors="ignore").isascii():
+            return block.decode("cp1252", "replace").encode()
+        return b"\n".join(map(_as_utf8, block.split(b"\n")))
+    return block
+
+
+def _as_utf8(line: bytes) -> bytes:
+    try:
+        line.decode()
+    except UnicodeDecodeError:
+        return line.decode("cp1252", "replace").encode()
+    return line

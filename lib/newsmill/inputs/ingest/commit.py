@@ -1,0 +1,128 @@
+"""Writing an input commit."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from newsmill.inputs.ingest.until import CURRENT
+from newsmill.pipeline.frames import collect, read_parquet, read_version, write_frame
+from newsmill.pipeline.visibility import may_restrict
+from newsmill.warehouse.decisions.rules import CANCELED, WITHHELD
+from newsmill.warehouse.records import Addition, Commit, Files, Hour
+from newsmill.warehouse.schemas import ARTICLE_VERSIONS, SOURCES, Table
+from newsmill.warehouse.store import Warehouse
+
+
+@dataclass(frozen=True)
+class Change:
+    added: DataFrame
+    taken_back: DataFrame | None = None
+    """The stored rows that are equal to one of these, in the columns that these have, go."""
+
+
+def commit(
+    spark: SparkSession,
+    warehouse: Warehouse,
+    number: int,
+    changes: dict[Table, Change],
+    ledger_rows: list[dict],
+) -> dict[str, int] | None:
+    """Store commit `number`, and count each table's new rows. Give None if the number is taken."""
+    ledger = pa.Table.from_pylist(ledger_rows, SOURCES.schema)
+    added = {t.name: _add(spark, warehouse, t, change.added) for t, change in changes.items()}
+    added[SOURCES.name] = Addition(**dict(warehouse.write_table(SOURCES, ledger)))
+    tables, written = dict(added), list[Files](added.values())
+    for table, change in changes.items():
+        if change.taken_back is not None and (
+            found := _take_back(spark, warehouse, number - 1, table, change.taken_back)
+        ):
+            untouched, rewritten = found
+            tables[table.name] = _whole(added[table.name], untouched, rewritten)
+            written.append(rewritten)
+    if warehouse.commits.create(Commit(number=number, tables=tables)):
+        return {name: addition.rows or 0 for name, addition in added.items()}
+    for files in written:
+        warehouse.discard(files)
+    return None
+
+
+def without(rows: DataFrame, unwanted: DataFrame | None) -> DataFrame:
+    return rows if unwanted is None else _compared(rows, unwanted, "left_anti")
+
+
+def _compared(rows: DataFrame, others: DataFrame, how: str) -> DataFrame:
+    """Join on all the columns of `others`, where null equals null."""
+    same = [F.col(f"rows.{name}").eqNullSafe(F.col(f"others.{name}")) for name in others.columns]
+    return rows.alias("rows").join(others.alias("others"), reduce(Column.__and__, same), how)
+
+
+def _take_back(
+    spark: SparkSession, warehouse: Warehouse, last: int, table: Table, unwanted: DataFrame
+) -> tuple[Files, Files] | None:
+    """Give the table's files that hold no unwanted row, and a copy of the others without them.
+
+    The old files stay, since running jobs and earlier releases read them.
+    """
+    stored = warehouse.input_version(table.name, last)
+    if not stored.rows or unwanted.isEmpty():
+        return None
+    placed = read_version(spark, warehouse, stored).withColumn("file", F.input_file_name())
+    holders = _compared(placed, unwanted, "left_semi")
+    urls = collect(holders.select("file").distinct())["file"].to_pylist()
+    touched = [path for path in stored.paths if any(url.endswith(path) for url in urls)]
+    if not touched:
+        return None
+    rows = read_version(spark, warehouse, stored.model_copy(update={"paths": touched}))
+    paths = [path for path in stored.paths if path not in touched]
+    checksums = {path: found for path, found in stored.checksums.items() if path not in touched}
+    untouched = Files(paths=paths, rows=stored.rows - rows.count(), checksums=checksums)
+    return untouched, write_frame(warehouse, table, without(rows, unwanted))
+
+
+def _whole(added: Addition, *stored: Files) -> Addition:
+    parts = [part for part in (*stored, added) if part.rows]
+    whole = {
+        "is_whole": True,
+        "paths": [path for part in parts for path in part.paths],
+        "checksums": {path: found for part in parts for path, found in part.checksums.items()},
+        "rows": sum(part.rows or 0 for part in parts),
+        "earliest": None,
+    }
+    return added.model_copy(update=whole)
+
+
+def _add(spark: SparkSession, warehouse: Warehouse, table: Table, frame: DataFrame) -> Addition:
+    files = write_frame(warehouse, table, frame)
+    if table.time_column is None or not files.rows:
+        return Addition(**dict(files))
+    time = F.col(table.time_column)
+    written = read_parquet(spark, list(map(warehouse.root.url, files.paths)), table.schema)
+    edited = ignored = restricted = F.lit(False)
+    if table.name == ARTICLE_VERSIONS.name:
+        edited = ~time.eqNullSafe(F.col("published_at"))
+        # A draft's date is a plan, and today's takedown must not end an old log at the present.
+        is_draft = ~edited & (F.col("status") == WITHHELD)
+        is_recent = time > F.col("received_at") - F.expr(f"INTERVAL {CURRENT.days} DAYS")
+        is_new_takedown = F.col("status").isin(WITHHELD, CANCELED) & is_recent
+        ignored = (is_draft | is_new_takedown).eqNullSafe(True)
+        restricted = may_restrict()
+    by_hour = written.groupBy(
+        F.date_trunc("hour", time), edited.alias("edited"), ignored.alias("ignored")
+    ).agg(
+        F.count("*").alias("rows"),
+        F.min(time).alias("first"),
+        F.max(time).alias("last"),
+        F.max(restricted).alias("restricted"),
+    )
+    hours = collect(by_hour).to_pylist()
+    dated = sorted((hour for hour in hours if hour["last"]), key=lambda hour: hour["last"])
+    # A restriction counts from its arrival, whatever its date, so no cutoff may hide its commit.
+    is_timeless = len(dated) < len(hours) or any(hour["restricted"] for hour in hours)
+    return Addition(
+        **dict(files),
+        earliest=None if is_timeless else min(hour["first"] for hour in dated),
+        hours=[Hour.model_validate(hour) for hour in dated if not hour["ignored"]],
+    )

@@ -1,0 +1,155 @@
+"""Parsing on the executors: bundles of files in, staged Parquet out."""
+
+import math
+import uuid
+from collections import Counter, defaultdict
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import SparkSession
+
+from newsmill.inputs import reading
+from newsmill.inputs.files import sources
+from newsmill.inputs.files.sources import Kind, Piece
+from newsmill.inputs.ingest.ledger import Argument, Flag
+from newsmill.inputs.ingest.tally import Tally
+from newsmill.inputs.settings import InputSettings
+from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.schemas import ARTICLES, Table
+from newsmill.warehouse.storage.contract import StorageError
+
+TASK_BYTES = 32 * 2**20
+# Opening a file costs about as much as parsing this much of it.
+FILE_BYTES = 4096
+BUFFERED_RECORDS = 2000
+# What comes before a staged table's name, for the rows of a file whose content is stored, and for
+# those that a file gave before it grew.
+COPIED, EARLIER = "copied-", "earlier-"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """One task's share of one argument's files."""
+
+    number: int
+    argument: int
+    kind: Flag
+    pieces: list[Piece]
+    copies: set[str] = field(default_factory=set)
+    """The paths among the pieces whose content is stored."""
+
+
+@dataclass
+class Parsed:
+    argument: int | None
+    """None for the server's log."""
+    files: dict[str, str] = field(default_factory=dict)
+    """For each table, its staged file. Those of failed attempts are never named."""
+    tally: Tally = field(default_factory=Tally)
+    copied: Counter[str] = field(default_factory=Counter)
+    """The articles in each copy, which count towards no share of rejects."""
+    failures: dict[str, StorageError] = field(default_factory=dict)
+    """By path. They are returned, since Spark would bury an exception in a traceback."""
+
+
+def parse(
+    spark: SparkSession, arguments: list[Argument], settings: InputSettings, staging: Folder
+) -> list[Parsed]:
+    work = bundles(arguments, spark.sparkContext.defaultParallelism)
+    if not work:
+        return []
+    tasks = spark.sparkContext.parallelize(work, len(work))
+    return tasks.map(lambda bundle: _parse_bundle(bundle, settings, staging)).collect()
+
+
+def bundles(arguments: list[Argument], cores: int) -> list[Bundle]:
+    """Pack files in order, so that many small ones make few tasks, but enough for every core."""
+    packed: list[Bundle] = []
+    for index, argument in enumerate(arguments):
+        files, copies = list(argument.new), {source.path for source in argument.copies}
+        if copies:
+            files = sorted([*files, *argument.copies], key=lambda source: source.path)
+        pieces = [piece for source in files for piece in sources.split(source)]
+        pieces += [
+            Piece(source.path, start.size, earlier_path=start.path)
+            for source, starts in argument.grown.items()
+            for start in starts
+        ]
+        total = sum(piece.size + FILE_BYTES for piece in pieces)
+        limit, filled = total / max(cores, math.ceil(total / TASK_BYTES)), math.inf
+        for piece in pieces:
+            if filled >= limit:
+                packed.append(Bundle(len(packed), index, argument.kind, []))
+                filled = 0
+            packed[-1].pieces.append(piece)
+            if piece.path in copies:
+                packed[-1].copies.add(piece.path)
+            filled += piece.size + FILE_BYTES
+    return packed
+
+
+def _parse_bundle(bundle: Bundle, settings: InputSettings, staging: Folder) -> Parsed:
+    parsed = Parsed(bundle.argument)
+    kind: Kind = "articles" if bundle.kind == "published" else bundle.kind
+    with Staged(bundle.number, staging, parsed) as staged:
+        for piece in bundle.pieces:
+            is_copy = piece.path in bundle.copies
+            staged.begin(EARLIER if piece.earlier_path else COPIED if is_copy else "")
+            try:
+                for table, rows in reading.read(piece, kind, settings, parsed.tally.enter):
+                    if is_copy and table.name == ARTICLES.name:
+                        parsed.copied[piece.path] += len(rows)
+                    elif not is_copy and not piece.earlier_path:
+                        parsed.tally.count(piece.path, table, rows)
+                    staged.add(table, rows)
+            except StorageError as error:
+                parsed.failures[piece.path] = error
+        staged.flush()
+    return parsed
+
+
+class Staged(ExitStack):
+    """A task's open Parquet files, one for each table."""
+
+    def __init__(self, bundle: int, staging: Folder, parsed: Parsed) -> None:
+        super().__init__()
+        self._staging = staging
+        self._parsed = parsed
+        self._writers: dict[str, pq.ParquetWriter] = {}
+        self._records: dict[Table, list[dict]] = defaultdict(list)
+        self._next_order = bundle << 32
+        self._prefix = ""
+
+    def begin(self, prefix: str) -> None:
+        """Stage what follows under this prefix to its table's name."""
+        if prefix != self._prefix:
+            self.flush()
+            self._prefix = prefix
+
+    def add(self, table: Table, rows: pa.Table | list[dict]) -> None:
+        if isinstance(rows, list):
+            self._records[table] += rows
+            if len(self._records[table]) >= BUFFERED_RECORDS:
+                self.flush()
+        elif len(rows):
+            self.flush()
+            self._write(table, rows)
+
+    def flush(self) -> None:
+        while self._records:
+            table, records = self._records.popitem()
+            if records:
+                self._write(table, pa.Table.from_pylist(records, table.schema))
+
+    def _write(self, table: Table, rows: pa.Table) -> None:
+        if table.name == ARTICLES.name:
+            rows = rows.append_column("input_order", [self._next_order + np.arange(len(rows))])
+            self._next_order += len(rows)
+        if (key := self._prefix + table.name) not in self._writers:
+            name = self._parsed.files[key] = f"{key}/{uuid.uuid4().hex}.parquet"
+            file = self.enter_context(self._staging.writing(name))
+            self._writers[key] = self.enter_context(pq.ParquetWriter(file, rows.schema))
+        self._writers[key].write_table(rows)

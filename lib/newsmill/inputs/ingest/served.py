@@ -1,0 +1,156 @@
+"""The server's log as an input: the lines that no commit has taken, staged as Parquet."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import groupby
+
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from newsmill.inputs.ingest.parse import TASK_BYTES, Parsed, Staged
+from newsmill.inputs.records import Output, reject
+from newsmill.warehouse.event_log import log_lines
+from newsmill.warehouse.event_log.log_files import LogFile, listed
+from newsmill.warehouse.event_log.log_ledger import SERVED, Taken, ledger_row
+from newsmill.warehouse.event_log.log_lines import Damaged, Event, Kind
+from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.schemas import ARTICLES, CLICKS, IMPRESSIONS, SOURCES, TEXTS, TIME, Table
+from newsmill.warehouse.store import Warehouse
+
+# A shipped file may hold a single line, and each costs a request.
+TASK_FILES = 200
+_RECEIVED = Table(ARTICLES.name, ARTICLES.schema.append(pa.field("received_at", TIME)))
+_NO_LABELS = {field.name: () for field in ARTICLES.schema if field.type == TEXTS}
+
+
+@dataclass(frozen=True)
+class Part:
+    """What is new in one file."""
+
+    file: LogFile
+    offset: int
+    """Where the stream has been read to. It is before the file's start only if a file is lost."""
+
+
+@dataclass
+class Stretch:
+    """What one task read of one stream."""
+
+    stream: str
+    end: int
+    parsed: Parsed
+    events: int = 0
+    newest: datetime | None = None
+
+
+def untaken(warehouse: Warehouse, commit: int) -> list[Part]:
+    """Give the whole lines that the commits up to one lack, stream by stream and in order."""
+    if not (files := listed(warehouse.live)):
+        return []
+    taken, parts = Taken(warehouse, warehouse.input_version(SOURCES.name, commit)), []
+    for stream, group in groupby(files, lambda file: file.stream):
+        new = _parts(list(group), taken.offset(stream))
+        if any(part.offset < part.file.start for part in new):
+            # A listing can miss a file that appears meanwhile, and yet show the next one.
+            again = [f for f in listed(warehouse.live, stream) if f.start <= new[-1].file.start]
+            new = _parts(again, taken.offset(stream))
+        while new:
+            last = new.pop()
+            file = last.file.whole_lines(warehouse.live, last.offset)
+            if file.end > max(last.offset, file.start):
+                parts += [*new, Part(file, last.offset)]
+                break
+    return parts
+
+
+def _parts(files: list[LogFile], offset: int) -> list[Part]:
+    parts = []
+    for file in files:
+        if file.end > offset:
+            parts.append(Part(file, offset))
+            offset = file.end
+    return parts
+
+
+def stage(
+    spark: SparkSession, log: Folder, parts: list[Part], staging: Folder, first_task: int
+) -> list[Stretch]:
+    """Tasks are numbered from `first_task`, which orders their articles after those of files."""
+    work = list(enumerate(_packed(parts), first_task))
+    if not work:
+        return []
+    tasks = spark.sparkContext.parallelize(work, len(work))
+    return tasks.map(lambda task: _stage(*task, log, staging)).collect()
+
+
+def ledger_rows(stretches: list[Stretch]) -> list[dict]:
+    rows = []
+    for stream, group in groupby(stretches, lambda stretch: stretch.stream):
+        own = list(group)
+        newest = max((stretch.newest for stretch in own if stretch.newest), default=None)
+        rows.append(ledger_row(stream, own[-1].end, newest, sum(s.events for s in own)))
+    return rows
+
+
+def _packed(parts: list[Part]) -> list[list[Part]]:
+    packed: list[list[Part]] = []
+    filled = 0
+    for part in parts:
+        is_full = filled >= TASK_BYTES or (packed and len(packed[-1]) >= TASK_FILES)
+        if not packed or is_full or packed[-1][0].file.stream != part.file.stream:
+            packed.append([])
+            filled = 0
+        packed[-1].append(part)
+        filled += part.file.size
+    return packed
+
+
+def _stage(task: int, parts: list[Part], log: Folder, staging: Folder) -> Stretch:
+    stretch = Stretch(parts[-1].file.stream, parts[-1].file.end, Parsed(argument=None))
+    with Staged(task, staging, stretch.parsed) as staged:
+        for part in parts:
+            for table, rows in _read(part, log, stretch):
+                stretch.parsed.tally.count(stretch.stream, table, rows)
+                staged.add(table, rows)
+        staged.flush()
+    return stretch
+
+
+def _read(part: Part, log: Folder, stretch: Stretch) -> Iterator[Output]:
+    file, source = part.file, f"{log.address}/{part.file.name}"
+    if part.offset < file.start:
+        lost = f"the {file.start - part.offset:,} bytes before it in the server's log are missing"
+        yield reject(source, None, lost)
+    start = max(part.offset, file.start)
+    for offset, line in log_lines.lines(log_lines.whole(file.read(log, start)), start):
+        try:
+            event = log_lines.decode(file.kind, line)
+        except Damaged as error:
+            yield reject(source, f"byte {offset - file.start}", str(error))
+            continue
+        time = log_lines.time_of(file.kind, event)
+        stretch.events, stretch.newest = stretch.events + 1, max(stretch.newest or time, time)
+        yield from _rows(file.kind, event)
+
+
+def _rows(kind: Kind, event: Event) -> Iterator[Output]:
+    if kind == "articles":
+        given = {name: value for name, value in event.items() if value is not None}
+        yield _RECEIVED, [{**_NO_LABELS, "source": SERVED, **given}]
+        return
+    user, time = event["user_id"], event["at"]
+    clicked = [event["article_id"]] if kind == "clicks" else event["clicked"]
+    if kind == "impressions":
+        visit = {"impression_id": event["impression_id"], "user_id": user, "shown_at": time}
+        rows = [
+            visit | {"article_id": id, "position": n, "clicked": _is_among(id, clicked)}
+            for n, id in enumerate(event["article_ids"])
+        ]
+        yield IMPRESSIONS, rows
+    if clicked:
+        yield CLICKS, [{"user_id": user, "article_id": id, "clicked_at": time} for id in clicked]
+
+
+def _is_among(article: str, clicked: list[str] | None) -> bool | None:
+    return None if clicked is None else article in clicked

@@ -1,0 +1,122 @@
+"""Ingest: add the files that are new, and what the server has logged, in one commit."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+
+from pyspark.sql import SparkSession
+
+from newsmill.inputs.ingest import ledger, served
+from newsmill.inputs.ingest.changes import Changes
+from newsmill.inputs.ingest.commit import commit
+from newsmill.inputs.ingest.ledger import Argument, Flag
+from newsmill.inputs.ingest.pending import Pending
+from newsmill.inputs.ingest.takedowns import store_takedowns
+from newsmill.inputs.ingest.tally import Tally
+from newsmill.inputs.settings import InputSettings
+from newsmill.pipeline.meter import Meter, spark_step
+from newsmill.pipeline.runner import Outcome, Watcher
+from newsmill.warehouse.schemas import ARTICLES, PUBLISHED, SOURCES
+from newsmill.warehouse.storage.contract import StorageError
+from newsmill.warehouse.store import Warehouse
+
+__all__ = ["store", "store_takedowns"]
+
+NAME = "ingest"
+LEFT_IN_LOG = (
+    "The server's clicks and impressions stay in its log, since synthetic readers are never mixed "
+    "with real ones. A run without --synthetic-users (desks.count) takes them in."
+)
+
+
+def store(
+    warehouse: Warehouse,
+    given: list[tuple[Flag, str]],
+    settings: InputSettings,
+    start_spark: Callable[[], SparkSession],
+    watcher: Watcher,
+    synthetic: bool = False,
+) -> int:
+    """Store the inputs, and give the number of the newest commit.
+
+    Beside `synthetic` readers, only the articles of the server's log are taken.
+    """
+    watcher.started(NAME)
+    received_at = datetime.now(UTC)
+    with Meter(lambda: watcher.advanced(spark_step())) as meter:
+        added = None
+        while added is None:
+            last = warehouse.commits.last_number()
+            arguments = ledger.sort_out(warehouse, last, given, settings)
+            for argument in arguments:
+                _raise_first(argument.failures)
+            logged = served.untaken(warehouse, last)
+            parts = [part for part in logged if part.file.kind == "articles" or not synthetic]
+            remarks = _kept_as_stored(arguments) + [LEFT_IN_LOG] * (parts != logged)
+            files = sum(len(argument.new) + len(argument.copies) for argument in arguments)
+            if not files and not parts:
+                watcher.finished(Outcome(NAME, "skipped", notes=remarks))
+                return last
+            pending = Pending(last + 1, arguments, parts, settings, received_at)
+            added, notes = _attempt(start_spark(), warehouse, pending)
+    read = {"files": files, "log_streams": added.pop(SOURCES.name) - files}
+    rows = {name: count for name, count in read.items() if count} | added
+    notes += remarks
+    watcher.finished(
+        Outcome(
+            NAME, "built", rows, notes=notes, seconds=meter.seconds, peak_bytes=meter.peak_bytes
+        )
+    )
+    return last + 1
+
+
+def _attempt(
+    spark: SparkSession, warehouse: Warehouse, pending: Pending
+) -> tuple[dict[str, int] | None, list[str]]:
+    """Give each table's new rows, or None if another ingest took the number, and notes."""
+    number, settings = pending.number, pending.settings
+    with pending.staged(spark, warehouse) as (staging, results, stretches):
+        _raise_first(error for result in results for error in result.failures.values())
+        staged, files, whole = defaultdict(list), [], Tally()
+        for index, argument in enumerate(pending.arguments):
+            tally, copied = Tally(), Counter[str]()
+            for result in (result for result in results if result.argument == index):
+                tally.add(result.tally)
+                copied.update(result.copied)
+                for table, name in result.files.items():
+                    if argument.kind == "published":
+                        table = table.replace(ARTICLES.name, PUBLISHED.name)
+                    staged[table].append(staging.url(name))
+            ledger.check_unreplaced(argument)
+            tally.check(argument, settings.max_reject_share)
+            files += _ledger_rows(argument, tally.paths + copied, ledger.reading_digest(settings))
+            whole.add(tally)
+        # No share of damaged lines stops the run, since nobody could mend them.
+        for stretch in stretches:
+            whole.add(stretch.parsed.tally)
+            for table, name in stretch.parsed.files.items():
+                staged[table].append(staging.url(name))
+        files += served.ledger_rows(stretches)
+        changes = Changes(spark, warehouse, number, pending.received_at, staging, staged)
+        return commit(spark, warehouse, number, changes.by_table(), files), whole.notes()
+
+
+def _raise_first(failures: Iterable[StorageError]) -> None:
+    for failure in failures:
+        raise failure
+
+
+def _ledger_rows(argument: Argument, rows: Counter[str], reading: str) -> list[dict]:
+    return [
+        ledger.row(source, argument.kind, digest, rows[source.path], reading)
+        for source, digest in (argument.new | argument.copies).items()
+    ]
+
+
+def _kept_as_stored(arguments: list[Argument]) -> list[str]:
+    return [
+        f"{argument.text} was first read with other [inputs] settings, and stays as it was stored. "
+        "To read it afresh, use a new warehouse."
+        for argument in arguments
+        if argument.stored_otherwise
+    ]

@@ -1,0 +1,120 @@
+"""Counting what an input argument gave, and refusing one that gave too little."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from newsmill.errors import InputError
+from newsmill.inputs.fields.rejected import KEPT
+from newsmill.inputs.fields.statuses import REPORTED
+from newsmill.inputs.ingest.ledger import Argument
+from newsmill.warehouse.schemas import CLICKS, IMPRESSIONS, REJECTS, Table
+
+# Rejects that are no sign of a misread input.
+EXPECTED = ("not a text:", "the file is empty", "left out:")
+# So that one or two bad rows never stop a short file.
+ALLOWANCE = 2
+
+
+@dataclass
+class Tally:
+    stored: Counter[str] = field(default_factory=Counter)
+    """Records by file, or by member of an archive."""
+    paths: Counter[str] = field(default_factory=Counter)
+    """Records by given file, in which an archive is one."""
+    faults: Counter[str] = field(default_factory=Counter)
+    """Unexpected rejects by file or member."""
+    reasons: Counter[str] = field(default_factory=Counter)
+    """All rejects by reason."""
+    places: dict[str, str] = field(default_factory=dict)
+    """For each reason, where it first occurred."""
+    restrictions: int = 0
+    """The stored records that are only what a rejected one restricts."""
+    doubts: int = 0
+    """The articles that are stored, but withheld for a doubt."""
+    first_doubt: str = ""
+    _source: str = ""
+
+    def enter(self, source: str) -> None:
+        """Count what follows for this file or member."""
+        self._source = source
+
+    def count(self, path: str, table: Table, rows: pa.Table | list[dict]) -> None:
+        if table.name == REJECTS.name:
+            for reject in rows if isinstance(rows, list) else rows.to_pylist():
+                self._count_reject(**reject)
+        elif len(rows):
+            records = _records(table, rows)
+            self.stored[self._source] += records
+            self.paths[path] += records
+
+    def _count_reject(self, source: str, position: str | None, reason: str) -> None:
+        place = f"{source}, {position}" if position else source
+        if reason.startswith(REPORTED):
+            self.doubts += 1
+            self.first_doubt = self.first_doubt or f"{place}:{reason.removeprefix(REPORTED)}"
+            return
+        self.restrictions += reason.endswith(KEPT)
+        self.reasons[reason] += 1
+        self.places.setdefault(reason, place)
+        if not reason.startswith(EXPECTED):
+            self.faults[source] += 1
+
+    def add(self, other: "Tally") -> None:
+        self.stored.update(other.stored)
+        self.paths.update(other.paths)
+        self.faults.update(other.faults)
+        self.reasons.update(other.reasons)
+        self.places = other.places | self.places
+        self.restrictions += other.restrictions
+        self.doubts += other.doubts
+        self.first_doubt = self.first_doubt or other.first_doubt
+
+    def notes(self) -> list[str]:
+        """Tell the user what was not stored as it was given."""
+        notes = []
+        if self.reasons:
+            notes.append(f"{self.reasons.total():,} not stored, such as {self.commonest_reject()}")
+        if self.doubts:
+            notes.append(f"{self.doubts:,} stored but withheld, such as {self.first_doubt}")
+        where = "The table rejects has them all (newsmill export rejects rejects.csv --latest)."
+        return [f"{note.rstrip('.')}. {where}" for note in notes]
+
+    def commonest_reject(self) -> str:
+        reason = max(self.reasons, key=lambda r: (not r.startswith(EXPECTED), self.reasons[r]))
+        return f"{self.places[reason]}: {reason.rstrip('.')}"
+
+    def check(self, argument: Argument, max_share: float) -> None:
+        name = f"--{argument.kind} {argument.text}"
+        records = self.stored.total() - self.restrictions
+        # Beside stored files, a new one may be empty, or hold only pictures.
+        if not records and (self.faults or not argument.stored_before):
+            cause = self.commonest_reject() if self.reasons else "It holds no rows"
+            raise InputError(f"{name} gave nothing to store. {cause}.")
+        faults = self.faults.total()
+        if len(self.stored.keys() | self.faults.keys()) + argument.stored_before > 1:
+            # One bad file among several doesn't stop the rest.
+            faults -= max(self.faults.values(), default=0)
+        # A whole file is one reject, however many rows it held, so files have their own share.
+        lost = len(self.faults.keys() - self.stored.keys())
+        shares = {"files": (lost, len(self.stored)), "records": (faults, records)}
+        for unit, (bad, good) in shares.items():
+            if bad > max_share * (bad + good) + ALLOWANCE:
+                bad = lost if unit == "files" else self.faults.total()
+                raise InputError(
+                    f"{name}: {bad:,} of {bad + good:,} {unit} were rejected, so nothing was "
+                    f"stored. Most often, as in {self.commonest_reject()}. To store the rest "
+                    "anyway, set inputs.max_reject_share=1."
+                )
+
+
+def _records(table: Table, rows: pa.Table | list[dict]) -> int:
+    """Count an impression or an undated history once, since a bad one makes only one reject."""
+    if isinstance(rows, pa.Table) and table.name == IMPRESSIONS.name:
+        return pc.count_distinct(rows["impression_id"]).as_py()
+    if isinstance(rows, pa.Table) and table.name == CLICKS.name and rows["clicked_at"].null_count:
+        readers = rows["user_id"].filter(rows["clicked_at"].is_null())
+        return len(rows) - len(readers) + pc.count_distinct(readers).as_py()
+    return len(rows)

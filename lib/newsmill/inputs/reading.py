@@ -1,0 +1,106 @@
+"""Recognise a file by its content, and read it."""
+
+import errno
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from newsmill.inputs.fields.finishing import finish
+from newsmill.inputs.files import archives, streams, unsupported
+from newsmill.inputs.files.input_file import File, source_of
+from newsmill.inputs.files.sources import Kind, Piece
+from newsmill.inputs.records import Output, Unreadable, reject
+from newsmill.inputs.settings import InputSettings
+from newsmill.inputs.tables import conversion, delimited, json_rows, mind, parquet
+from newsmill.inputs.web import documents, feeds, mail, pages
+from newsmill.inputs.wires import newsml_1, newsml_g2, ninjs, nitf
+from newsmill.warehouse.schemas import ARTICLES
+from newsmill.warehouse.storage.contract import StorageError
+
+# A format is a module with `recognises(file)` and `read(file)`. The first that recognises a file
+# reads it, and what none does is tried as delimited text.
+FORMATS = (
+    parquet,
+    documents,
+    newsml_g2,
+    newsml_1,
+    nitf,
+    feeds,
+    mail,
+    pages,
+    ninjs,
+    unsupported,
+    json_rows,
+    mind,
+)
+TABLES = (parquet, json_rows, mind, delimited)
+# How the reason starts when a format or its library fails in a way that nobody foresaw.
+UNFORESEEN = "the rest of the file can't be read"
+
+OnFile = Callable[[str], None]
+
+
+def read(
+    piece: Piece, kind: Kind, settings: InputSettings, on_file: OnFile = lambda source: None
+) -> Iterator[Output]:
+    """Give the piece's rows in batches, each with its table. What can't be read is a reject.
+
+    `on_file` hears the name of the file, and of each member of an archive, before its rows.
+    """
+
+    @contextmanager
+    def opened() -> Iterator[File]:
+        yield File(piece, kind, settings)
+
+    return _guarded(opened(), source_of(piece), on_file)
+
+
+def _guarded(
+    opened: AbstractContextManager[File], source: str, on_file: OnFile
+) -> Iterator[Output]:
+    on_file(source)
+    try:
+        with opened as file:
+            is_empty = True
+            for output in _outputs(file, on_file):
+                is_empty = False
+                yield output
+            if is_empty and file.piece.count == 1:
+                raise Unreadable("the file is empty: it has no rows")
+    except StorageError:
+        raise
+    except Exception as error:
+        if _is_the_machines_fault(error):
+            raise streams.unreadable(source, error) from error
+        yield reject(source, None, _reason(error))
+
+
+def _is_the_machines_fault(error: Exception) -> bool:
+    """Tell such as a full temporary folder. A reject would record the file as read."""
+    has_number = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
+    return has_number or isinstance(error, MemoryError)
+
+
+def _outputs(file: File, on_file: OnFile) -> Iterator[Output]:
+    if archives.recognises(file):
+        for member in archives.members(file):
+            yield from _guarded(member.opened(), member.source, on_file)
+        return
+    reader = next((module for module in FORMATS if module.recognises(file)), delimited)
+    if file.piece.index and reader is not parquet:
+        return  # A large office document is split like any zip, and its first piece reads it all.
+    for table, rows in reader.read(file):
+        if table.name == ARTICLES.name:
+            yield from finish(
+                rows if reader in TABLES else conversion.restricted(file, rows), file.source
+            )
+        else:
+            yield table, rows
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, Unreadable):
+        return str(error)
+    if isinstance(error, RecursionError):
+        return "the file is nested too deeply: flatten it"
+    # A library's own message may quote the content.
+    return f"{UNFORESEEN} ({type(error).__name__}): export it again"

@@ -1,0 +1,1 @@
+"""Resources for analysis: Wikipedia, topic trees and thesauri."""

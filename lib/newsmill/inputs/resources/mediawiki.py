@@ -1,0 +1,228 @@
+"""MediaWiki's XML dumps, in pieces that tasks read side by side."""
+
+import gzip
+import math
+import re
+import zlib
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from typing import Any, Literal
+from xml.etree.ElementTree import Element, ParseError, XMLPullParser, fromstring
+
+from mwparserfromhell.parser import ParserError
+
+from newsmill.errors import InputError
+from newsmill.inputs.files import bzip2
+from newsmill.inputs.files.sources import Source
+from newsmill.inputs.files.streams import opened
+from newsmill.inputs.resources.wikitext import CANONICAL_NAMESPACES, Wiki, prose
+from newsmill.models.text import languages
+
+Packing = Literal["plain", "gzip", "bzip2"]
+Share = tuple[bool | None, bytes]
+"""Whether a chunk is a piece's own, and the chunk. None says that no later one is either."""
+
+CHUNK_BYTES = 1 << 20
+MAX_HEADER_BYTES = 1 << 20
+# gzip can't be entered midway, so each piece unpacks it all. That is quick beside the parsing.
+MAX_GZIP_PIECES = 64
+# MediaWiki's own limit is 2 MB.
+MAX_PAGE_CHARACTERS = 4 << 20
+PAGE, ROOT, END = b"<page>", b"<mediawiki>", b"</mediawiki>"
+WANTED = "Give a pages-articles file from dumps.wikimedia.org, as .xml, .xml.gz or .xml.bz2"
+
+_START = re.compile(rb"(\xef\xbb\xbf)?(\s|<\?[^>]*>|<!--.*?-->)*+<mediawiki[\s>]", re.S)
+_REDIRECT = re.compile(r"\s*#(\w+)\s*:?\s*\[\[([^\]|]+)")
+
+
+@dataclass(frozen=True)
+class Dump:
+    source: Source
+    packing: Packing
+    wiki: Wiki
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The pages that begin in part `index` of a dump's `count` parts."""
+
+    dump: Dump
+    index: int = 0
+    count: int = 1
+
+
+def inspect(source: Source) -> Dump:
+    """Read a dump's header, and see that it has an end where that is quick to reach."""
+    with _faults(source):
+        with opened(source.path, source.size) as file:
+            magic = file.read(3)
+        packings: dict[bytes, Packing] = {b"BZh": "bzip2", b"\x1f\x8b\x08": "gzip"}
+        packing = packings.get(magic, "plain")
+        dump = Dump(source, packing, _wiki(source, _header(source, packing)))
+        if packing != "gzip":
+            reach = bzip2.MAX_BLOCK_BYTES // 2 if packing == "bzip2" else CHUNK_BYTES
+            tail = b""
+            for _, chunk in _chunks(source, packing, max(source.size - reach, 0)):
+                tail = tail[-CHUNK_BYTES:] + chunk
+            if END not in tail:
+                raise EOFError("it ends before </mediawiki>")
+        return dump
+
+
+def split(dump: Dump, piece_bytes: int) -> list[Piece]:
+    count = math.ceil(dump.source.size / piece_bytes)
+    count = min(count, MAX_GZIP_PIECES) if dump.packing == "gzip" else count
+    return [Piece(dump, index, count) for index in range(count)]
+
+
+def pages(piece: Piece) -> Iterator[dict[str, Any]]:
+    """Give the articles and redirects as rows of `wiki_pages`, with the time of their revision.
+
+    An article that can't be parsed has no text.
+    """
+    wiki = piece.dump.wiki
+    with _faults(piece.dump.source):
+        for page in _elements(_own_bytes(piece)):
+            title = wiki.title(page.findtext("title", ""))
+            if title and page.findtext("ns", "0").strip() == "0" and (row := _content(page, wiki)):
+                revised = page.findtext("revision/timestamp", "")
+                yield {"title": title, "language": wiki.language, "revised": revised, **row}
+
+
+@contextmanager
+def _faults(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, ValueError, zlib.error, ParseError) as error:
+        # The parser's lines count from the start of a piece, so they would mislead.
+        cause = re.sub(r": line \d+, column \d+", "", str(error))
+        raise InputError(
+            f"{source.path}: the dump is cut off or damaged ({cause}). Download it again."
+        ) from None
+
+
+def _header(source: Source, packing: Packing) -> Element:
+    head = b""
+    for _, chunk in _chunks(source, packing, 0):
+        head += chunk
+        if PAGE in head or len(head) > MAX_HEADER_BYTES:
+            break
+    if not _START.match(head):
+        raise InputError(f"{source.path}: it is no MediaWiki XML dump in UTF-8. {WANTED}.")
+    if PAGE not in head and len(head) > MAX_HEADER_BYTES:
+        raise InputError(f"{source.path}: this dump holds no pages. {WANTED}.")
+    return fromstring(head.partition(PAGE)[0].partition(END)[0] + END)
+
+
+def _wiki(source: Source, header: Element) -> Wiki:
+    code = header.get("{http://www.w3.org/XML/1998/namespace}lang")
+    database = header.findtext("{*}siteinfo/{*}dbname", "")
+    language = languages.standard(code or database.removesuffix("wiki"))
+    if language is None:
+        raise InputError(
+            f"{source.path}: the dump names no known language."
+            ' Give its first element one, as in <mediawiki xml:lang="en">.'
+        )
+    listed = header.iterfind("{*}siteinfo/{*}namespaces/{*}namespace")
+    own = {name.text.lower(): int(name.get("key", "")) for name in listed if name.text}
+    capitalises = header.findtext("{*}siteinfo/{*}case") != "case-sensitive"
+    return Wiki(language, CANONICAL_NAMESPACES | own, capitalises)
+
+
+def _chunks(source: Source, packing: Packing, start: int) -> Iterator[tuple[int, bytes]]:
+    """Give the XML from a place in the file onwards, each chunk with its own place."""
+    with opened(source.path, source.size) as file:
+        if packing == "bzip2":
+            yield from bzip2.blocks(file, start)
+            return
+        file.seek(start)
+        stream = gzip.GzipFile(fileobj=file) if packing == "gzip" else file
+        for chunk in iter(partial(stream.read, CHUNK_BYTES), b""):
+            yield start, chunk
+            start += len(chunk)
+
+
+def _shares(piece: Piece) -> Iterator[Share]:
+    source, packing = piece.dump.source, piece.dump.packing
+    if packing == "gzip":
+        for number, (_, chunk) in enumerate(_chunks(source, packing, 0)):
+            yield number % piece.count == piece.index, chunk
+        return
+    start, end = (source.size * n // piece.count for n in (piece.index, piece.index + 1))
+    for place, chunk in _chunks(source, packing, start):
+        if packing == "plain" and place < end < place + len(chunk):
+            yield True, chunk[: end - place]
+            yield None, chunk[end - place :]
+        else:
+            yield place < end or None, chunk
+
+
+def _with_sequel(shares: Iterable[Share]) -> Iterator[tuple[bool | None, bytes, bytes]]:
+    """Add to each chunk the few bytes after it, in which a tag that it begins may end."""
+    waiting: deque[Share] = deque()
+    reach = len(PAGE) - 1
+    for share in chain(shares, [(None, b" " * reach)]):
+        waiting.append(share)
+        while len(sequel := b"".join(c[:reach] for _, c in islice(waiting, 1, None))) >= reach:
+            yield *waiting.popleft(), sequel[:reach]
+
+
+def _own_bytes(piece: Piece) -> Iterator[bytes]:
+    """Give the piece's pages as a document. A page is in the piece in which its tag begins."""
+    yield ROOT
+    is_inside = False
+    for is_own, chunk, sequel in _with_sequel(_shares(piece)):
+        if is_inside != bool(is_own) and (turn := (chunk + sequel).find(PAGE)) >= 0:
+            yield chunk[:turn] if is_inside else chunk[turn:]
+            is_inside = not is_inside
+        elif is_inside:
+            yield chunk
+        if is_own is None and not is_inside:
+            break
+    # The piece that holds the last page must find the dump's own end.
+    if not is_inside:
+        yield END
+
+
+def _elements(document: Iterable[bytes]) -> Iterator[Element]:
+    """Give each page with its newest revision only, so that a long history takes no room."""
+    parser: Any = XMLPullParser(["end"])
+    newest = None
+    for chunk in chain(document, [None]):
+        parser.close() if chunk is None else parser.feed(chunk)
+        for _, element in parser.read_events():
+            if element.tag == "revision":
+                if newest is not None:
+                    older, element = sorted((newest, element), key=_revised)
+                    older.clear()
+                newest = element
+            elif element.tag == "page":
+                element[:] = [part for part in element if part.tag != "revision" or part is newest]
+                yield element
+                element.clear()
+                newest = None
+
+
+def _revised(revision: Element) -> str:
+    return revision.findtext("timestamp", "")
+
+
+def _content(page: Element, wiki: Wiki) -> dict[str, Any] | None:
+    wikitext = page.findtext("revision/text", "")
+    mark, written = page.find("redirect"), _REDIRECT.match(wikitext)
+    # Old dumps mark a redirect without naming its target, and older ones not at all.
+    if mark is not None or (written and written[1].upper() == "REDIRECT"):
+        named = None if mark is None else mark.get("title")
+        target = wiki.title(named or (written[2] if written else ""))
+        return {"redirect": target} if target else None
+    if page.findtext("revision/model", "wikitext") != "wikitext":
+        return None
+    try:
+        text, links = prose(wikitext[:MAX_PAGE_CHARACTERS], wiki)
+    except (ParserError, RecursionError):
+        text, links = None, []
+    return {"text": text, "anchors": [a for a, _ in links], "targets": [t for _, t in links]}

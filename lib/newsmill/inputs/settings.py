@@ -1,0 +1,88 @@
+"""What a file cannot say about itself."""
+
+from typing import Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from newsmill.inputs.fields import statuses
+from newsmill.inputs.fields.names import ARTICLE_NAMES, LOG_NAMES
+from newsmill.settings import Section
+
+# Twelve hours behind UTC: the zone in which any time comes last.
+_LAST_ZONE = "Etc/GMT+12"
+
+
+class InputSettings(Section):
+    """What the input files can't say about themselves."""
+
+    section = "inputs"
+
+    timezone: str = ""
+    """The zone of times that carry none, such as `Europe/Berlin`. Without it they are read as
+    UTC, except that an embargo holds until it has passed in every zone."""
+    date_order: Literal["auto", "dmy", "mdy"] = "auto"
+    """How to read 03/04/2025. `auto` goes by the file's other dates, and never guesses."""
+    encoding: str = "auto"
+    """The encoding of text files that name none. `auto` reads UTF-8, UTF-16 and Windows-1252."""
+    article_columns: dict[str, str] = Field(default={})
+    """Your column for a field of `articles`, such as `{headline = "Zeile"}`; `""` for none."""
+    log_columns: dict[str, str] = Field(default={})
+    """Your column for a field of a log, such as `{user_id = "cookie", event_type = "kind"}`."""
+    statuses: dict[str, Literal["usable", "withheld", "canceled"]] = Field(default={})
+    """What your own words for a status mean, such as `{archived = "usable"}`, in any case. An
+    unknown status withholds its article."""
+    event_types: list[str] = Field(default=[])
+    """The values of a log's `event_type` column that count, such as `["click"]`, in any case."""
+    max_reject_share: float = Field(0.3, ge=0, le=1)
+    """An input argument with a larger share of rejects stops the run, and nothing is stored."""
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone or "UTC")
+
+    def zone_of(self, field: str) -> ZoneInfo:
+        """Give the zone in which to read this field's time, if it carries none."""
+        is_open = field == "embargoed_until" and not self.timezone
+        return ZoneInfo(_LAST_ZONE) if is_open else self.zone
+
+    @field_validator("statuses")
+    @classmethod
+    def _in_any_case(cls, meanings: dict[str, str]) -> dict[str, str]:
+        return {statuses.key(word): meaning for word, meaning in meanings.items()}
+
+    @field_validator("event_types", mode="before")
+    @classmethod
+    def _as_texts(cls, given: object) -> object:
+        values = given.split(",") if isinstance(given, str) else given
+        values = [values] if isinstance(values, int) else values
+        if isinstance(values, list):
+            return [str(value) if isinstance(value, int) else value for value in values]
+        return values
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name or "UTC")
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError("give a zone's name, such as UTC or Europe/Berlin") from None
+        return name
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, name: str) -> str:
+        try:
+            if name != "auto":
+                "a".encode(name)
+        except (LookupError, ValueError):
+            raise ValueError("give auto or an encoding's name, such as cp1250") from None
+        return name
+
+    @field_validator("article_columns", "log_columns")
+    @classmethod
+    def _are_fields(cls, columns: dict[str, str], info: ValidationInfo) -> dict[str, str]:
+        fields = LOG_NAMES if info.field_name == "log_columns" else ARTICLE_NAMES
+        if unknown := columns.keys() - fields.keys():
+            raise ValueError(f"{min(unknown)} is not a field; choose from {', '.join(fields)}")
+        return columns

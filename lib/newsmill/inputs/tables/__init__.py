@@ -1,0 +1,1 @@
+"""Articles and logs from CSV, JSON Lines, Parquet, MIND and EB-NeRD."""

@@ -1,0 +1,228 @@
+"""Articles from the columns of a table."""
+
+import html
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from newsmill.inputs.fields import cells, embargoes, flags, rejected, statuses
+from newsmill.inputs.fields.names import ARTICLE_NAMES, EDITORS_NOTES, STATES, plain
+from newsmill.inputs.fields.statuses import OwnWords
+from newsmill.inputs.fields.times import OPEN_ENDED, Clock
+from newsmill.inputs.files import markup
+from newsmill.inputs.files.input_file import File
+from newsmill.inputs.records import Output, Record, Rows, Sieve, Unreadable
+from newsmill.inputs.settings import InputSettings
+from newsmill.inputs.tables import logs
+from newsmill.warehouse.schemas import ARTICLES, FOREVER, INTEGER, LABEL_FIELDS, LONG
+
+TIMES = ("published_at", "updated_at", "embargoed_until", "expires_at", "sent_at")
+_LISTS = (*LABEL_FIELDS, "notes")
+_EMPTY: Record = {**dict.fromkeys(ARTICLES.schema.names), **dict.fromkeys(_LISTS, ())}
+_INTEGERS = {"version": LONG, "urgency": INTEGER}
+# A row has a tuple for each of these, with a value from every column of the kind.
+_RESTRICTIONS = ("status", "embargoed_until", "expires_at", *flags.FIELDS)
+# Stricter than for a body: in a headline, <P> or <BR> is a stock's symbol wherever it stands.
+_MARKUP = re.compile(r"<!--|</[A-Za-z]\w*>|<[a-z]+ [a-z-]+=|<br ?/?>|<p>")
+_ENTITY = re.compile(r"&#?\w{1,31};")
+_CONTACT = re.compile(
+    r"[^\s<(,;]{1,64}@[\w-]+(?:\.[\w-]+)+|(?<![\w-])(?:\+|\(?0)\d[\d ()/.-]{5,}\d\b"
+)
+_QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
+
+
+def convert(
+    file: File, table: pa.Table, fields: dict[str, str], clock: Clock, sieve: Sieve
+) -> Iterator[Output]:
+    columns, faults = _read_columns(table, fields, clock, file.settings)
+    notes = _private_notes(table, file.settings)
+    records = []
+    for index, values in enumerate(zip(*columns.values(), strict=True)):
+        record = _article(dict(zip(columns, values, strict=True)), fields, file.settings.statuses)
+        private_notes = [str(note[index]) for note in notes if note[index]]
+        added = {"source": file.source, embargoes.PRIVATE_NOTES: private_notes}
+        faulty = faults.get(index, {})
+        try:
+            records.append(_EMPTY | _checked(record, fields, faulty) | added)
+        except Unreadable as error:
+            kept = rejected.restriction(record | added, faulty)
+            records += [kept] if kept else []
+            sieve.drop_row(index, f"{error}{rejected.KEPT if kept else ''}")
+    if records:
+        yield ARTICLES, records
+
+
+def _read_columns(
+    table: pa.Table, fields: dict[str, str], clock: Clock, settings: InputSettings
+) -> tuple[dict[str, list[Any]], dict[int, dict[str, str]]]:
+    """Give each field's values, and for each row with faulty cells the reasons by field."""
+    columns, faults = {}, defaultdict[int, dict[str, str]](dict)
+    for field in (*ARTICLES.schema.names, *flags.FIELDS):
+        sieve = Sieve(Rows(table, np.arange(table.num_rows), "row"))
+        given = (cells.column(table, name) for name in _columns(table, field, fields, settings))
+        found = [_values(v, field, clock, sieve, settings.statuses).to_pylist() for v in given]
+        if found:
+            columns[field] = list(zip(*found, strict=True)) if field in _RESTRICTIONS else found[0]
+        for index, reason in sieve.faults.items():
+            faults[index][field] = reason
+    return columns, faults
+
+
+def _columns(
+    table: pa.Table, field: str, fields: dict[str, str], settings: InputSettings
+) -> list[str]:
+    """Give a field's column, or all of them if the field can keep an article from readers."""
+    first = [fields[field]] if field in fields else []
+    if field not in _RESTRICTIONS or field in settings.article_columns:
+        return first
+    free = [name for name in table.column_names if name not in fields.values()]
+    names = first + [name for name in free if plain(name) in ARTICLE_NAMES[field]]
+    if field == "is_published":
+        others = (name for name in free if plain(name) == "published")
+        return names + [name for name in others if cells.are_flags(cells.column(table, name))]
+    if field == "status":
+        states = (name for name in free if plain(name) in STATES["state"])
+        return names + [n for n in states if _has_status(cells.column(table, n), settings.statuses)]
+    return names
+
+
+def _has_status(values: pa.Array, own: OwnWords) -> bool:
+    if pa.types.is_nested(values.type):
+        return False
+    words = cells.words(values, "state").drop_null().unique().to_pylist()
+    return any(statuses.is_status(word, own) for word in words)
+
+
+def _private_notes(table: pa.Table, settings: InputSettings) -> list[list[Any]]:
+    if settings.article_columns.get("notes") == "":
+        return []
+    places = (
+        n for n, name in enumerate(table.column_names) if plain(name) in EDITORS_NOTES["notes"]
+    )
+    return [table.column(place).to_pylist() for place in places]
+
+
+def _values(values: pa.Array, field: str, clock: Clock, sieve: Sieve, own: OwnWords) -> pa.Array:
+    if field == "article_id":
+        return logs.required_ids(values, field, sieve)
+    if field in OPEN_ENDED and cells.are_flags(values):
+        # Beside its date or in its place, an `embargo` or `expires` may only say yes or no.
+        return flags.read(values, field, sieve)
+    if field in OPEN_ENDED:
+        values = flags.without_stand_ins(values, field)
+    if field in TIMES:
+        return clock.read(values, field, sieve)
+    if field in _INTEGERS:
+        return cells.integers(values, field, sieve, _INTEGERS[field])
+    if field in flags.FIELDS:
+        return flags.read(values, field, sieve)
+    if field == "status":
+        return status_words(values, own)
+    return values if pa.types.is_nested(values.type) else cells.texts(values, field)
+
+
+def status_words(values: pa.Array, own: OwnWords) -> pa.Array:
+    """Give statuses as words. Yes is usable and no is withheld, unless the site says otherwise."""
+    words = pc.utf8_lower(cells.words(values, "status"))
+    flagged = pc.coalesce(pc.if_else(cells.yes_or_no(words), "usable", "withheld"), words)
+    return pc.if_else(pc.is_in(words, pa.array(list(own), pa.string())), words, flagged)
+
+
+def _article(row: Record, fields: dict[str, str], own: OwnWords) -> Record:
+    flagged = (flags.status(field, value) for field in flags.FIELDS for value in row.get(field, ()))
+    record = statuses.stated(row.get("status", ()), own, flagged)
+    for field, value in row.items():
+        if field in _RESTRICTIONS:
+            continue
+        if field in _LISTS:
+            record[field] = _labels(value, is_plural=fields[field].lower().endswith("s"))
+        elif isinstance(value, list | dict):
+            record[field] = "\n".join(cells.entries(value)) or None
+        elif isinstance(value, str) and field != "article_id":
+            record[field] = value.strip() or None
+        else:
+            record[field] = value
+    embargo, expiry = row.get("embargoed_until", ()), row.get("expires_at", ())
+    record["embargoed_until"] = max(_times(embargo), default=FOREVER if True in embargo else None)
+    record["expires_at"] = min(_times(expiry), default=None)
+    return record
+
+
+def _checked(record: Record, fields: dict[str, str], faults: dict[str, str]) -> Record:
+    """Give the record to store, or raise `Unreadable`. A takedown holds despite faulty cells."""
+    if faults and not (record["article_id"] and record["status"] in statuses.TAKEDOWNS):
+        raise Unreadable(next(iter(faults.values())))
+    record = cleaned(record)
+    if not any(record.get(field) for field in record if fields.get(field) != fields["article_id"]):
+        raise Unreadable("the article has an id and nothing else")
+    return record
+
+
+def _times(values: tuple[Any, ...]) -> list[datetime]:
+    return [value for value in values if isinstance(value, datetime)]
+
+
+def cleaned(record: Record) -> Record:
+    """Give the record with only its public text. A takedown holds even if its markup is faulty."""
+    record = dict(record)
+    try:
+        _keep_public(record)
+    except Unreadable:
+        if record["status"] not in statuses.TAKEDOWNS:
+            raise
+        kept = ("article_id", "status", statuses.DOUBT)
+        return {field: record[field] for field in kept if field in record}
+    return record
+
+
+def _keep_public(record: Record) -> None:
+    """Take out markup where text belongs, what markup hides, and authors' addresses."""
+    body, source = record.get("body"), record.get("body_html")
+    if body and markup.is_html(body):
+        body, source = None, source or body
+    if source:
+        text, record["body_html"] = markup.from_html(source)
+        record["body"] = body or text
+    for field in ("headline", "description"):
+        if text := record.get(field):
+            record[field] = _without_markup(text)
+    for field in ("creators", "contributors"):
+        if people := record.get(field):
+            record[field] = list(dict.fromkeys(filter(None, map(_without_contact, people))))
+
+
+def _without_markup(text: str) -> str | None:
+    if _MARKUP.search(text):
+        return markup.from_html(text)[0]
+    return _ENTITY.sub(lambda found: html.unescape(found[0]), text)
+
+
+def _without_contact(person: str) -> str:
+    rest, count = _CONTACT.subn("", person)
+    return " ".join(re.sub(r"[<>()]|mailto:", " ", rest).split()).strip(" ,;:") if count else person
+
+
+def _labels(value: Any, is_plural: bool) -> list[str]:
+    if isinstance(value, str):
+        value = _split(value, is_plural)
+    return list(dict.fromkeys(cells.entries(value)))
+
+
+def _split(text: str, is_plural: bool) -> Any:
+    """Read a list that was written into one cell, by JSON, Python, PostgreSQL or a person."""
+    if text[:1] + text[-1:] in ("[]", "{}"):
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError):
+            quoted = _QUOTED.findall(text) if text[0] == "[" else []
+            return ["".join(entry) for entry in quoted] or text[1:-1].replace('"', "").split(",")
+    # Under a heading such as "category", a comma is part of the one name.
+    mark = next((mark for mark in ("\n|;," if is_plural else "\n|;") if mark in text), None)
+    return text.split(mark) if mark else text

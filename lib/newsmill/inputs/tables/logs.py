@@ -1,0 +1,71 @@
+"""Clicks and impressions from the columns of a log."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from newsmill.inputs.fields import cells
+from newsmill.inputs.fields.times import Clock
+from newsmill.inputs.files import limits
+from newsmill.inputs.files.input_file import File
+from newsmill.inputs.records import Output, Sieve, wrong_flag
+from newsmill.warehouse.schemas import CLICKS, IMPRESSIONS, INTEGER, LONG, TEXT
+
+
+def convert(
+    file: File, table: pa.Table, fields: dict[str, str], clock: Clock, sieve: Sieve
+) -> Iterator[Output]:
+    def column(field: str) -> pa.Array:
+        return cells.column(table, fields.get(field))
+
+    users, articles = (required_ids(column(f), f, sieve) for f in ("user_id", "article_id"))
+    times = clock.read(column("time"), "time", sieve)
+    # The position in any click log but our own is a place on a page, not in an undated history.
+    has_positions = file.kind == "impressions" or table.column_names == CLICKS.schema.names
+    positions = pa.nulls(len(times), INTEGER)
+    if has_positions:
+        positions = cells.integers(column("position"), "position", sieve, INTEGER)
+    if file.kind == "clicks":
+        if "clicked" in fields and cells.has_false(column("clicked")):
+            raise wrong_flag("impressions, as some rows say they were not clicked", "impressions")
+        sieve.drop(pc.and_(times.is_null(), positions.is_null()), "time is empty")
+        positions = pc.if_else(times.is_null(), positions, None)
+        clicks = pa.table([users, articles, times, positions], schema=CLICKS.schema)
+        if sieve.good.any():
+            yield CLICKS, clicks if sieve.good.all() else clicks.filter(sieve.good)
+        return
+    sieve.drop(times.is_null(), "time is empty")
+    if "impression_id" in fields:
+        ids = required_ids(column("impression_id"), "impression_id", sieve)
+    else:
+        ids = pc.binary_join_element_wise(users, times.cast(LONG).cast(TEXT), "@")
+    clicked = cells.flags(column("clicked"), "clicked", sieve)
+    shown = pa.table([ids, users, times, articles, positions, clicked], schema=IMPRESSIONS.schema)
+    yield from with_clicks(shown.filter(sieve.good))
+
+
+def required_ids(values: pa.Array, field: str, sieve: Sieve) -> pa.Array:
+    ids = cells.ids(values, field, sieve)
+    sieve.drop(ids.is_null(), f"{field} is empty")
+    return ids
+
+
+def repeated_ids(values: pa.Array, field: str, sieve: Sieve) -> pa.Array:
+    """Read ids that each entry of their row's list will repeat, which multiplies their length."""
+    ids = required_ids(values, field, sieve)
+    is_long = pc.greater(pc.utf8_length(ids), limits.MAX_REPEATED_ID).fill_null(False)
+    sieve.drop(is_long, f"{field} is over the limit of {limits.MAX_REPEATED_ID} characters")
+    return pc.if_else(is_long, cells.NO_TEXT, ids)
+
+
+def with_clicks(impressions: pa.Table) -> Iterator[Output]:
+    """Give the impressions, and the clicked ones again as clicks."""
+    if impressions.num_rows:
+        yield IMPRESSIONS, impressions
+    clicked = impressions.select(["user_id", "article_id", "shown_at"]).filter(
+        impressions["clicked"]
+    )
+    if clicked.num_rows:
+        positions = pa.nulls(clicked.num_rows, INTEGER)
+        yield CLICKS, pa.table([*clicked.columns, positions], schema=CLICKS.schema)

@@ -1,0 +1,77 @@
+"""Parquet, a row group at a time, and only the columns that are needed."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from newsmill.inputs.fields.names import plain
+from newsmill.inputs.files.input_file import File
+from newsmill.inputs.records import Output, Rows, Unreadable
+from newsmill.inputs.tables import conversion, ebnerd, parquet_sizes
+from newsmill.inputs.tables.known_columns import known_names
+from newsmill.warehouse.schemas import TIME
+
+BATCH_BYTES = 64 << 20
+
+
+def recognises(file: File) -> bool:
+    return file.head.startswith(b"PAR1")
+
+
+def read(file: File) -> Iterator[Output]:
+    with file.seekable() as stream:
+        try:
+            parquet = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", buffer_size=1 << 20)
+        except (OSError, ValueError, pa.ArrowException):
+            raise Unreadable("the Parquet file is cut short or damaged: copy it again") from None
+        yield from conversion.read(file, partial(_batches, file, stream, parquet))
+
+
+def _batches(
+    file: File, stream: BinaryIO, parquet: pq.ParquetFile, only: list[str] | None
+) -> Iterator[Rows]:
+    known, total = known_names(file.settings), parquet.num_row_groups
+    leaves = list(parquet.schema)
+    # A nested column is read whole if any of its leaves has a known name.
+    paths = (leaf.path for leaf in leaves if plain(leaf.path) in known)
+    holders = {path[:end] for path in paths for end, mark in enumerate(path) if mark == "."}
+    names = [name for name in parquet.schema_arrow.names if plain(name) in known or name in holders]
+    if only is not None:
+        names = [n for n in names if any(f"{c}.".startswith(f"{n}.") for c in only)]
+    # Spark and Hive write instants in this type, which has no place for a zone.
+    instants = {leaf.path for leaf in leaves if leaf.physical_type == "INT96"}
+    index, count = (file.piece.index, file.piece.count) if only is None else (0, 1)
+    starts = np.cumsum([1, *(parquet.metadata.row_group(g).num_rows for g in range(total))])
+    most = 4096 if file.kind == "articles" or ebnerd.recognises(names) else 1 << 18
+    groups = range(total * index // count, total * (index + 1) // count)
+    for group, decoded in parquet_sizes.checked(file, stream, parquet, groups, names).items():
+        number, rows = int(starts[group]), int(starts[group + 1] - starts[group])
+        size = max(1, min(most, rows * BATCH_BYTES // max(decoded, 1)))
+        try:
+            for batch in parquet.iter_batches(size, [group], names, use_threads=False):
+                batch.validate(full=True)
+                table = flatten(pa.Table.from_batches([batch]), known)
+                for name in instants.intersection(table.column_names):
+                    place = table.column_names.index(name)
+                    table = table.set_column(place, name, table[name].cast(TIME))
+                yield Rows(table, number + np.arange(batch.num_rows), "row")
+                number += batch.num_rows
+        except (OSError, ValueError, pa.ArrowException):
+            reason = f"damaged, up to row {starts[group + 1] - 1}: copy the file again"
+            yield Rows(pa.table({}), np.arange(0), "row", {number: reason})
+
+
+def flatten(table: pa.Table, known: set[str]) -> pa.Table:
+    """Make `user: {id}` the column `user.id`, unless only the whole has a known name."""
+    for place, field in reversed(list(enumerate(table.schema))):
+        if pa.types.is_struct(field.type):
+            parts = table.select([place]).flatten()
+            if plain(field.name) not in known or known.intersection(map(plain, parts.column_names)):
+                parts, rest = flatten(parts, known), table.remove_column(place)
+                names = rest.column_names + parts.column_names
+                table = pa.table(rest.columns + parts.columns, names) if names else rest
+    return table

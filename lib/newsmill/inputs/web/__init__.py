@@ -1,0 +1,1 @@
+"""Articles from feeds, web pages, mail, PDF and Word."""

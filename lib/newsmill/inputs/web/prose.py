@@ -1,0 +1,163 @@
+"""What feeds, pages, mail and documents share: sources of text that keep to no schema."""
+
+import codecs
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from email.utils import parsedate_to_datetime
+from urllib.parse import urljoin, urlsplit
+
+from newsmill.inputs.fields.times import Clock
+from newsmill.inputs.files.input_file import File
+from newsmill.inputs.records import Unreadable
+
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    b"<\0": "utf-16-le",
+    b"\0<": "utf-16-be",
+}
+_DECLARED = re.compile(
+    rb"""<(?:\?xml[^<>]*?encoding|meta[^<>]*?charset)\s*=\s*["']?([\w.:-]+)""", re.I
+)
+# As in browsers, a label stands for the larger encoding that its users really write.
+_MEANT = {
+    **dict.fromkeys(["ascii", "iso8859-1"], "cp1252"),
+    **dict.fromkeys(["gb2312", "gbk"], "gb18030"),
+    "shift_jis": "cp932",
+    "euc_kr": "cp949",
+    "iso8859-9": "cp1254",
+}
+# XML can't hold these, nor can Arrow hold half a surrogate pair.
+_UNWRITABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufeff\ufffe\uffff]")
+_LANGUAGE = re.compile(r"(?!und\b)[a-z]{2,3}(-[a-z0-9]{2,8})*", re.I)
+_MAIL_TIME = re.compile(r"\d\d? \w{3} \d{4} \d\d:[\d:]+ ([+-]\d{4}|GMT|UTC?|Z|[ECMP][SD]T)")
+_MAX_HEADLINE = 200
+
+
+def content_of(file: File, limit: int, what: str) -> bytes:
+    content = bytearray()
+    for chunk in file.chunks():
+        content += chunk
+        if len(content) > limit:
+            raise Unreadable(f"the {what} is over {limit >> 20} MB long: split it")
+    return bytes(content)
+
+
+@contextmanager
+def damage_as(reason: str) -> Iterator[None]:
+    """Give this reason when a lenient parser fails. They raise all kinds, and quote the content."""
+    try:
+        yield
+    except (Unreadable, ImportError):
+        raise
+    except Exception:
+        raise Unreadable(reason) from None
+
+
+def decode(content: bytes, sent_as: str | None = None, otherwise: str | None = None) -> str:
+    """Decode text. Labels are often stale, so bytes that are plainly UTF-8 overrule them."""
+    for mark, name in _MARKS.items():
+        if content.startswith(mark):
+            return content.decode(name, "replace")
+    text = content.decode(errors="replace")
+    faults = text.count("\ufffd") - content.count("\ufffd".encode())
+    if len(text) - len(text.encode("ascii", "ignore")) > 10 * faults:
+        return text
+    declared = _DECLARED.search(content, 0, 1 << 16)
+    for label in filter(None, (sent_as, declared and declared[1].decode(), otherwise)):
+        with suppress(LookupError, ValueError):
+            name = codecs.lookup(label).name
+            if name == "utf-7" or not name.startswith("utf"):
+                return content.decode(_MEANT.get(name, name), "replace")
+    # UTF-8 with a few bytes of Windows-1252 pasted in, or Windows-1252 throughout.
+    escaped = content.decode(errors="surrogateescape")
+    return re.sub("[\udc80-\udcff]+", _as_western, escaped)
+
+
+def _as_western(found: re.Match[str]) -> str:
+    return found[0].encode(errors="surrogateescape").decode("cp1252", "replace")
+
+
+def writable(text: str) -> str:
+    return _UNWRITABLE.sub("", text)
+
+
+def line(text: str | None) -> str | None:
+    return writable(" ".join((text or "").split())).strip() or None
+
+
+def lines(text: str) -> str | None:
+    return "\n".join(filter(None, map(line, text.splitlines()))) or None
+
+
+def unwrapped(text: str) -> str | None:
+    """Give text that was broken at a margin with a paragraph to a line."""
+    rows = [line(row) or "" for row in text.splitlines()]
+    widths = sorted(len(row) for row in rows if row)
+    margin = max(widths[len(widths) * 9 // 10] if widths else 0, 40)
+    parts = []
+    for row, following in zip(rows, [*rows[1:], ""], strict=False):
+        is_full = len(row) + len(following.partition(" ")[0]) >= 0.85 * margin
+        if not (following and is_full and len(row) < 130):
+            parts.append(row + "\n")
+        elif row.endswith("-") and row[-2:-1].isalpha() and following[0].islower():
+            parts.append(row[:-1])
+        else:
+            parts.append(row + " ")
+    return lines("".join(parts))
+
+
+def first_line(body: str) -> str | None:
+    """Give the opening line, if it is short enough to be a headline."""
+    first = body.partition("\n")[0]
+    return first if len(first) <= _MAX_HEADLINE else None
+
+
+def labels(names: list[str | None]) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(line, names))))
+
+
+def language(tag: str | None) -> str | None:
+    tag = (tag or "").strip().replace("_", "-")
+    return tag if _LANGUAGE.fullmatch(tag) else None
+
+
+def web_address(link: str | None, base: str | None = None) -> str | None:
+    """Give the link as an absolute http or https address, if it is one."""
+    if not (link := line(link)):
+        return None
+    try:
+        address = urljoin(base or "https:", link)
+        parts = urlsplit(address)
+    except ValueError:
+        return None
+    return address if parts.scheme in ("http", "https") and parts.hostname else None
+
+
+def is_home_page(address: str) -> bool:
+    parts = urlsplit(address)
+    return not (parts.path.strip("/") or parts.query)
+
+
+def first_time(clock: Clock, *spellings: str | None) -> datetime | None:
+    """Give the first of these that reads as a time. A text is worth keeping without one."""
+    for spelling in filter(None, map(line, spellings)):
+        # Mail adds the zone's name in brackets, and a weekday may be in any language.
+        plain = re.sub(r"^[^\W\d]+\.?, *| *\([^()]*\)$", "", spelling[:100])
+        if _MAIL_TIME.fullmatch(plain):  # The usual spelling, for which the clock is slow.
+            with suppress(ValueError):
+                plain = parsedate_to_datetime(plain.replace(" -0000", " +0000")).isoformat()
+        with suppress(Unreadable):
+            if time := clock.read_one(plain, "the date"):
+                return time
+    return None
+
+
+def fingerprint(*parts: str | None) -> str:
+    """Name something by its content, so that the name holds wherever the file is."""
+    joined = "\0".join(part or "" for part in parts)
+    return hashlib.sha256(joined.encode(errors="replace")).hexdigest()[:24]

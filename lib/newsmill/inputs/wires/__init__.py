@@ -1,0 +1,1 @@
+"""Agencies' formats: NewsML-G2, NewsML 1, NITF and ninjs."""

@@ -1,0 +1,1 @@
+"""Every Spark job. The packages meet through tables, and `registry` lists their jobs."""

@@ -1,0 +1,203 @@
+"""Near-duplicate articles: MinHash over shingles, banded LSH, exact verification, then groups."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from newsmill.models.similarity.copies import HOURS_BY_SHINGLES, band_rows, bucket_keys
+from newsmill.models.text.shingles import shingles
+from newsmill.pipeline.frames import collect, map_batches, or_empty
+from newsmill.pipeline.job import Context, job
+from newsmill.settings import Section
+from newsmill.warehouse.columns import from_matrix
+from newsmill.warehouse.schemas import (
+    DUPLICATES,
+    FOREVER,
+    INTEGER,
+    LONG,
+    TEXT,
+    TIME,
+    Table,
+    columns,
+)
+
+# An article is compared with this many of a bucket's earliest, so a footer that thousands share
+# costs pairs in proportion to them, not to their square.
+MAX_BUCKET = 10
+# A bucket of more articles than this is a footer's. Two articles that have over a quarter of their
+# buckets so crowded are mostly footer, and are duplicates only if their headlines agree.
+CROWD = 100
+CROWDED_SHARE = 0.25
+
+# `size` counts an article's shingles. They are as large as its text, so they are not stored.
+ARTICLE_SIGNATURES = Table(
+    "article_signatures",
+    columns(article_id=TEXT, published_at=TIME, title=LONG, size=INTEGER, keys=pa.list_(LONG)),
+)
+
+
+class DuplicateSettings(Section):
+    """Near-duplicate articles. A list holds at most one of each group."""
+
+    section: ClassVar[str] = "duplicates"
+
+    threshold: float = Field(0.8, ge=0.3, le=1)
+    """The least Jaccard index of five-word shingles between an article and its canonical one."""
+
+
+@job(ARTICLE_SIGNATURES, per_article=True)
+def article_signatures(
+    articles: DataFrame, settings: DuplicateSettings, context: Context
+) -> DataFrame:
+    """Hash each article's text into the buckets where its near-duplicates are found."""
+    rows, seed = band_rows(settings.threshold), context.seed
+
+    def sign(batch: pa.RecordBatch) -> dict[str, Any]:
+        hashes, offsets = _shingles(batch)
+        return {
+            "article_id": batch["article_id"],
+            "published_at": batch["published_at"],
+            "title": batch["title"],
+            "size": np.diff(offsets),
+            "keys": from_matrix(bucket_keys(hashes, offsets, rows, seed)),
+        }
+
+    texts = articles.select(
+        "article_id",
+        F.coalesce("published_at", F.lit(FOREVER)).alias("published_at"),
+        F.xxhash64(F.regexp_replace(F.lower("headline"), r"[^\p{L}\p{N}]", "")).alias("title"),
+        _text(),
+    )
+    return map_batches(texts, sign, ARTICLE_SIGNATURES.schema).where(F.col("size") > 0)
+
+
+@job(DUPLICATES)
+def duplicates(
+    articles: DataFrame,
+    article_signatures: DataFrame | None,
+    settings: DuplicateSettings,
+    context: Context,
+) -> pa.Table:
+    """Group articles of nearly the same text under the earliest of them."""
+    signed = or_empty(context.spark, article_signatures, ARTICLE_SIGNATURES)
+    pairs = context.cache(_candidates(context.cache(_buckets(signed))))
+    compared = signed.join(context.cache(_shingled(articles, pairs)), "article_id", "inner")
+    table = _group(collect(_verify(pairs, compared).where(F.col("jaccard") >= settings.threshold)))
+    context.counters["groups"] = len(table["canonical_id"].unique())
+    return table
+
+
+def _text() -> Column:
+    return F.concat_ws("\n", "headline", F.coalesce(_filled("body"), "description")).alias("text")
+
+
+def _shingles(batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
+    sets = [shingles(text) for text in batch["text"].to_pylist()]
+    return np.concatenate(sets), np.cumsum([0, *map(len, sets)])
+
+
+def _shingled(articles: DataFrame, pairs: DataFrame) -> DataFrame:
+    """Give the shingles of the articles that are in a pair."""
+
+    def shingle(batch: pa.RecordBatch) -> dict[str, Any]:
+        hashes, offsets = _shingles(batch)
+        sets = pa.ListArray.from_arrays(offsets, hashes.view(np.int64))
+        return {"article_id": batch["article_id"], "shingles": sets}
+
+    paired = pairs.select(F.explode(F.array("article_id", "earlier_id")).alias("article_id"))
+    # Broadcast, so that no text is shuffled.
+    texts = articles.join(F.broadcast(paired.distinct()), "article_id", "left_semi")
+    schema = columns(article_id=TEXT, shingles=pa.list_(LONG))
+    return map_batches(texts.select("article_id", _text()), shingle, schema)
+
+
+def _filled(name: str) -> Column:
+    return F.when(F.col(name).rlike(r"\S"), F.col(name))
+
+
+def _lifetime() -> Column:
+    """Give the seconds within which a copy must appear. It is null for a long or undated text."""
+    limits = sorted(HOURS_BY_SHINGLES.items())
+    hours = F.coalesce(*(F.when(F.col("size") < size, hours) for size, hours in limits))
+    return F.when(F.col("published_at") < F.lit(FOREVER), hours * 3600)
+
+
+def _buckets(signed: DataFrame) -> DataFrame:
+    """Give each article's shared buckets, with its title only if it is mostly footer."""
+    period = F.floor(F.col("published_at").cast("long") / _lifetime()).alias("period")
+    key = F.explode("keys").alias("key")
+    # Most buckets hold one article. Those are dropped first, before any row is wide or sorted.
+    shared = signed.select(key).groupBy("key").count().where(F.col("count") > 1)
+    bands = F.size("keys").alias("bands")
+    members = signed.select("article_id", "published_at", "title", period, bands, key)
+    members = members.join(shared, "key", "inner").withColumn("crowded", F.col("count") > CROWD)
+    crowded = F.sum(F.col("crowded").cast("int")).over(Window.partitionBy("article_id"))
+    # A recurring item's earliest are long gone, so it also joins buckets of two periods. Any two
+    # within a lifetime share one of those. The null period is all time.
+    periods = F.array_distinct(F.array(F.lit(None), "period", F.col("period") + 1))
+    return (
+        members.withColumn("share", crowded / F.col("bands"))
+        .withColumn("period", F.explode(periods))
+        .select(
+            "article_id",
+            "published_at",
+            F.xxhash64("key", "period", F.when(F.col("crowded"), F.col("title"))).alias("key"),
+            F.when(F.col("share") > CROWDED_SHARE, F.col("title")).alias("title"),
+        )
+    )
+
+
+def _candidates(buckets: DataFrame) -> DataFrame:
+    """Pair each article with the earliest ones of each of its buckets."""
+    bucket = Window.partitionBy("key").orderBy("published_at", "article_id")
+    members = buckets.withColumn("place", F.row_number().over(bucket))
+    earliest = members.where(F.col("place") <= MAX_BUCKET).select(
+        "key", *(F.col(name).alias(f"earlier_{name}") for name in ("article_id", "place", "title"))
+    )
+    titles_differ = (F.col("title") != F.col("earlier_title")).eqNullSafe(True)
+    return (
+        members.where(F.col("place") > 1)
+        .join(earliest, "key", "inner")
+        .where((F.col("earlier_place") < F.col("place")) & ~titles_differ)
+        .select("article_id", F.col("earlier_article_id").alias("earlier_id"))
+        .distinct()
+    )
+
+
+def _verify(pairs: DataFrame, signed: DataFrame) -> DataFrame:
+    signed = signed.select("article_id", "published_at", "shingles", _lifetime().alias("lifetime"))
+    earlier = signed.toDF("earlier_id", "earlier_at", "its", "its_lifetime")
+    apart = F.col("published_at").cast("long") - F.col("earlier_at").cast("long")
+    recurs = (apart > F.col("lifetime")) & (apart > F.col("its_lifetime"))
+    shared = F.size(F.array_intersect("shingles", "its"))
+    jaccard = shared / (F.size("shingles") + F.size("its") - shared)
+    return (
+        pairs.join(signed, "article_id", "inner")
+        .join(earlier, "earlier_id", "inner")
+        .where(~recurs.eqNullSafe(True))
+        .select("article_id", "published_at", "earlier_id", jaccard.alias("jaccard"))
+    )
+
+
+def _group(pairs: pa.Table) -> pa.Table:
+    """In order of publication, put each article under the most similar earlier canonical one.
+
+    An article that has joined a group takes no members of its own, so groups never chain.
+    """
+    by_time = [("published_at", "ascending"), ("article_id", "ascending")]
+    pairs = pairs.sort_by([*by_time, ("jaccard", "descending"), ("earlier_id", "ascending")])
+    members: dict[str, tuple[str, float]] = {}
+    for batch in pairs.select(["article_id", "earlier_id", "jaccard"]).to_batches(10_000):
+        for article, earlier, jaccard in zip(*batch.to_pydict().values(), strict=True):
+            if article not in members and earlier not in members:
+                members[article] = earlier, jaccard
+    members |= {canonical: (canonical, 1.0) for canonical, _ in members.values()}
+    rows = [
+        {"article_id": article, "canonical_id": canonical, "jaccard": jaccard}
+        for article, (canonical, jaccard) in members.items()
+    ]
+    return pa.Table.from_pylist(rows, DUPLICATES.schema)

@@ -1,0 +1,200 @@
+"""Learns the blend from requests that are later than all that its input models saw."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field
+
+from newsmill.jobs.collaborative.clusters import ClusterCountSettings
+from newsmill.jobs.collaborative.covisits import CovisitSettings
+from newsmill.jobs.evaluation.log import Log, micros
+from newsmill.jobs.evaluation.moments import Moment, Period
+from newsmill.jobs.evaluation.replay import Replay
+from newsmill.jobs.evaluation.slices import in_slices
+from newsmill.jobs.lists.candidates import CandidateSettings
+from newsmill.jobs.readers.histories import HistorySettings
+from newsmill.pipeline.job import Context, job
+from newsmill.ranking import features
+from newsmill.ranking.blend import BLEND, Blend, Purpose, Trees, to_arrays
+from newsmill.ranking.row_scorer import RowScorer
+from newsmill.ranking.rules import RuleSettings
+from newsmill.ranking.scorer import Scoring
+from newsmill.ranking.weights import WeightSettings
+from newsmill.settings import Section, Settings
+from newsmill.warehouse.schemas import Arrays
+
+# Lists are mostly read hours after they are made, so next clicks are the smaller part.
+NEXT_CLICK_SHARE = 0.2
+# Steps of the grid from which impressions are drawn, for each of `blend.moments`.
+STEPS_PER_MOMENT = 6
+# LightGBM refuses longer queries.
+MAX_QUERY = 10_000
+REPORTED_FEATURES = 15
+REQUESTS_PER_LEAF = 600
+
+
+class BlendSettings(Section):
+    """How the signals become one score."""
+
+    section: ClassVar[str] = "blend"
+
+    kind: Literal["learned", "fixed"] = "learned"
+    """LambdaRank over all signals, or Das's sum with `[weights]`."""
+    shortlist: int = Field(40, ge=2, le=1000)
+    """A reader's best candidates by the fixed weights, which the learned blend then orders."""
+    list_hours: float = Field(3, gt=0, le=24 * 365)
+    """A list is trained on, and judged by, what its reader reads in this time."""
+    moments: int = Field(240, ge=1, le=10_000)
+    """Times in the holdout at which lists are made to learn from."""
+    requests: int = Field(30_000, ge=1)
+    """The most lists that it learns from, and the most impressions."""
+    min_requests: int = Field(300, ge=1)
+    """With fewer lists that hold a click, or fewer such impressions, it uses the fixed weights."""
+    trees: int = Field(80, ge=1, le=10_000)
+    """Trees for lists, whose scoring takes time in proportion. Impressions get three times more."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The requests of one moment in which something was clicked."""
+
+    purpose: Purpose
+    names: list[str]
+    matrix: np.ndarray
+    labels: np.ndarray
+    sizes: np.ndarray
+    silence: float
+
+
+@dataclass(frozen=True)
+class Collector:
+    replay: Replay
+    weights: WeightSettings
+    shortlist: int
+
+    def __call__(self, moments: Sequence[Moment]) -> list[Examples]:
+        found = []
+        for moment, snapshot, rows in self.replay.walk(moments):
+            if not len(snapshot):
+                continue
+            is_shown = moment.protocol == "impressions"
+            first = RowScorer(snapshot, Scoring(self.weights)).first_pass(rows, is_shown)
+            if is_shown:
+                pairs = first.readers.shown
+                known = features.of_shown(snapshot, first.readers, first.signals)
+            else:
+                pairs = first.shortlist(self.shortlist)
+                known = features.of_pairs(snapshot, first.readers, first.signals, pairs)
+            labels, sizes = moment.labels(self.replay.log, snapshot)[pairs], np.bincount(pairs[0])
+            teaches = (np.bincount(pairs[0], labels) > 0) & (sizes <= MAX_QUERY)
+            kept, names = teaches[pairs[0]], list(known)
+            purpose: Purpose = "impressions" if is_shown else "lists"
+            matrix = np.stack([known[name][kept] for name in names], 1).astype(np.float32)
+            found.append(
+                Examples(purpose, names, matrix, labels[kept], sizes[teaches], snapshot.silence)
+            )
+        return found
+
+
+def _is_learned(settings: Settings) -> bool:
+    return settings[BlendSettings].kind == "learned"
+
+
+@job(BLEND, clock="until", trains=True, when=_is_learned)
+def blend(
+    holdout: pa.Table,
+    replay_reads: pa.Table,
+    replay_impressions: pa.Table | None,
+    replay_stories: pa.Table,
+    replay_clusters: pa.Table | None,
+    pace: pa.Table,
+    user_model: Arrays | None,
+    settings: BlendSettings,
+    weights: WeightSettings,
+    histories: HistorySettings,
+    covisits: CovisitSettings,
+    cluster_counts: ClusterCountSettings,
+    candidates: CandidateSettings,
+    context: Context,
+) -> Arrays:
+    """Learn to blend the signals, by replaying the first part of the holdout."""
+    log = Log(replay_reads, replay_impressions, replay_stories, replay_clusters)
+    start, end = (int(micros(holdout[name])[0]) for name in ("fit_until", "test_from"))
+    counting = histories, covisits, cluster_counts, candidates
+    # Without `[rules]`, which a refresh can change. Blocked articles are already unlistable.
+    replay = Replay(
+        log, start, pace["half_life_hours"][0].as_py(), user_model, *counting, RuleSettings()
+    )
+    period, each = Period(log, start, end, context.seed), settings.requests / settings.moments
+    clicks = int(each * NEXT_CLICK_SHARE) + 1
+    moments = [
+        *period.lists(
+            settings.moments, int(each) + 2 - clicks, settings.list_hours, histories.active_days
+        ),
+        *period.next_clicks(settings.moments, clicks),
+        *period.impressions(settings.moments * STEPS_PER_MOMENT, settings.requests),
+    ]
+    slices = in_slices(Collector(replay, weights, settings.shortlist), moments, context)
+    learned: Blend = {}
+    purposes: list[Purpose] = ["lists", "impressions"]
+    for purpose in purposes[: 1 + (replay_impressions is not None)]:
+        examples = [part for found in slices for part in found if part.purpose == purpose]
+        requests = context.counters[purpose] = sum(len(part.sizes) for part in examples)
+        if requests >= settings.min_requests:
+            learned[purpose], gains = fit(examples, settings, context.seed)
+            strongest = Counter(gains).most_common(REPORTED_FEATURES)
+            context.counters |= {f"gain: {purpose}: {name}": gain for name, gain in strongest}
+        else:
+            context.notes.append(
+                f"Only {requests:,} {purpose} of the holdout hold a click, and the blend needs "
+                f"{settings.min_requests:,}. So {purpose} are ranked by the fixed weights."
+            )
+    return to_arrays(learned)
+
+
+def fit(
+    examples: list[Examples], settings: BlendSettings, seed: int
+) -> tuple[Trees, dict[str, float]]:
+    """Give the trees, and each feature's share of their gain."""
+    import lightgbm
+
+    matrix = np.concatenate([part.matrix for part in examples])
+    # A feature that never varies, such as text on a site without any, need not be passed later.
+    varies = np.nan_to_num(matrix, nan=-1).ptp(0) > 0
+    varies[0] = True
+    names = [name for name, used in zip(examples[0].names, varies, strict=True) if used]
+    sizes = np.concatenate([part.sizes for part in examples])
+    data = lightgbm.Dataset(
+        matrix[:, varies],
+        np.concatenate([part.labels for part in examples]),
+        group=sizes,
+    )
+    is_shown = examples[0].purpose == "impressions"
+    parameters = {
+        "objective": "lambdarank",
+        "learning_rate": 0.1,
+        # Few requests get small trees. Those for lists stay small, since they score every reader.
+        "num_leaves": int(np.clip(len(sizes) // REQUESTS_PER_LEAF, 4, 31 if is_shown else 15)),
+        "lambdarank_truncation_level": 100 if is_shown else 30,
+        "lambda_l2": 10,
+        "min_data_in_leaf": int(np.clip(len(matrix) // 200, 20, 200)),
+        "feature_fraction": 0.4 if is_shown else 0.7,
+        "max_bin": 63,
+        # Random thresholds keep the trees from learning the holdout's few big stories by heart.
+        "extra_trees": is_shown,
+        "seed": seed,
+        "deterministic": True,
+        "force_row_wise": True,
+        "verbose": -1,
+    }
+    booster = lightgbm.train(parameters, data, settings.trees * (3 if is_shown else 1))
+    gains = booster.feature_importance("gain")
+    shares = {
+        name: round(gain / gains.sum(), 4) for name, gain in zip(names, gains, strict=True) if gain
+    }
+    silence = max(part.silence for part in examples)
+    return Trees(booster.model_to_string(), names, settings.shortlist, silence), shares

@@ -1,0 +1,1 @@
+"""The jobs that choose the candidates and write the lists."""

@@ -1,0 +1,109 @@
+"""The denoising autoencoder with a triplet term (Okura et al. 2017), in Keras."""
+
+from typing import ClassVar
+
+import numpy as np
+import tensorflow as tf
+
+from newsmill.jobs.neural.articles.autoencoder import AutoencoderSettings
+from newsmill.jobs.neural.training.network import Network
+from newsmill.jobs.neural.training.shard import Row
+from newsmill.warehouse.schemas import Arrays
+
+
+class Autoencoder(Network):
+    terms = ("loss", "reconstruction", "triplet")
+    signature: ClassVar = {
+        # (article, word): what the encoder sees of the anchors, the positives and the negatives.
+        "seen": tf.TensorSpec([None, 2], tf.int64),
+        # (article, word): all the anchors' words.
+        "words": tf.TensorSpec([None, 2], tf.int64),
+        # The anchors that have a triplet.
+        "labelled": tf.TensorSpec([None], tf.int64),
+        "weight": tf.TensorSpec([None]),
+    }
+
+    def __init__(self, settings: AutoencoderSettings, constants: Arrays) -> None:
+        super().__init__()
+        self.settings = settings
+        shares, width = constants["word_shares"], settings.dimensions
+        self.is_label = np.isin(np.arange(len(shares)), constants.get("labels", []))
+        self.kernel = self.add_weight("kernel", (len(shares), width))
+        self.bias = self.add_weight("bias", (width,), initializer="zeros")
+        self.decoder_kernel = self.add_weight("decoder_kernel", (width, len(shares)))
+        # Starting from each word's log-odds saves the steps that would learn how rare words are.
+        self.decoder_bias = tf.Variable(np.log(shares / (1 - shares)), dtype=tf.float32)
+
+    def batch(self, rows: list[Row], epoch: int, random: np.random.Generator) -> Arrays:
+        anchors = [row["words"] for row in rows]
+        labelled = [place for place, row in enumerate(rows) if len(row["sizes"])]
+        pairs = [_partners(rows[place], epoch) for place in labelled]
+        bags = [*anchors, *(pair[0] for pair in pairs), *(pair[1] for pair in pairs)]
+        return {
+            "seen": self._corrupted(bags, random),
+            "words": _cells(anchors),
+            "labelled": np.array(labelled, np.int64),
+            "weight": np.ones(len(rows), np.float32),
+        }
+
+    def _corrupted(self, bags: list[np.ndarray], random: np.random.Generator) -> np.ndarray:
+        cells = _cells(bags)
+        hidden = random.random(len(cells)) < self.settings.corruption
+        # Labels made the triplets, so a network that always saw them could ignore the words.
+        bare = random.random(len(bags)) < self.settings.label_corruption
+        return cells[~(hidden | (bare[cells[:, 0]] & self.is_label[cells[:, 1]]))]
+
+    def encode(self, bags: tf.SparseTensor) -> tf.Tensor:
+        inputs = tf.sparse.sparse_dense_matmul(bags, self.kernel)
+        return tf.sigmoid(inputs + self.bias) - tf.sigmoid(self.bias)
+
+    def call(self, batch: dict[str, tf.Tensor]) -> list[tf.Tensor]:
+        count, triplets = tf.size(batch["weight"], tf.int64), tf.size(batch["labelled"], tf.int64)
+        ones = tf.ones(tf.shape(batch["seen"])[0])
+        bags = tf.SparseTensor(batch["seen"], ones, [count + 2 * triplets, self.kernel.shape[0]])
+        anchors, positives, negatives = tf.split(self.encode(bags), [count, triplets, triplets])
+
+        # Cross-entropy is softplus(logit) for an absent word, and that less the logit otherwise.
+        logits = tf.nn.bias_add(anchors @ self.decoder_kernel, self.decoder_bias)
+        present = tf.reduce_sum(tf.gather_nd(logits, batch["words"]))
+        reconstruction = tf.reduce_sum(tf.nn.softplus(logits)) - present
+
+        margins = tf.reduce_sum(tf.gather(anchors, batch["labelled"]) * (negatives - positives), 1)
+        triplet = tf.reduce_sum(tf.nn.softplus(margins))
+        return [reconstruction + self.settings.triplet_weight * triplet, reconstruction, triplet]
+
+    def arrays(self) -> Arrays:
+        corruption = np.array(self.settings.corruption, np.float32)
+        kernel = self.kernel.numpy()
+        # Training hid labels more often than words, so each counts for that much less.
+        kernel[self.is_label] *= 1 - self.settings.label_corruption
+        return {
+            "kernel": kernel,
+            "bias": self.bias.numpy(),
+            "corruption": corruption,
+            "decoder_kernel": self.decoder_kernel.numpy(),
+            "decoder_bias": self.decoder_bias.numpy(),
+        }
+
+    def start_from(self, arrays: Arrays) -> None:
+        """`rows` has each word's row in the arrays, or -1. A new word sets out with no effect."""
+        rows, known = arrays["rows"], arrays["rows"] >= 0
+        kernel = arrays["kernel"][rows] * known[:, None]
+        kernel[self.is_label] /= 1 - self.settings.label_corruption
+        self.kernel.assign(kernel)
+        self.bias.assign(arrays["bias"])
+        self.decoder_kernel.assign(arrays["decoder_kernel"][:, rows] * known)
+        self.decoder_bias.assign(np.where(known, arrays["decoder_bias"][rows], self.decoder_bias))
+
+
+def _partners(row: Row, epoch: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give the words of the positive and of the negative whose turn it is."""
+    sizes = row["sizes"]
+    turn = 2 * epoch % len(sizes)
+    words = row["partners"][sizes[:turn].sum() :]
+    return words[: sizes[turn]], words[sizes[turn] : sizes[turn] + sizes[turn + 1]]
+
+
+def _cells(bags: list[np.ndarray]) -> np.ndarray:
+    articles = np.repeat(np.arange(len(bags)), [len(bag) for bag in bags])
+    return np.column_stack([articles, np.concatenate(bags)])

@@ -1,0 +1,1 @@
+"""The jobs that train the user model and give readers their vectors."""

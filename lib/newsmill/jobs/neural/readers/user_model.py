@@ -1,0 +1,154 @@
+"""Trains the model that turns a reader's clicks into the reader's vector."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from newsmill.jobs.neural.readers.alignment import aligned, inputs
+from newsmill.jobs.neural.readers.known_articles import known_articles, numbers
+from newsmill.jobs.neural.readers.positions import position_bias
+from newsmill.jobs.neural.readers.windows import numbered_clicks, windows
+from newsmill.jobs.neural.training.plan import NetworkSettings, Plan, TrainingSettings
+from newsmill.jobs.neural.training.trainer import prepare, train, validated, warmed
+from newsmill.pipeline.job import Context, NothingToDo, job
+from newsmill.pipeline.warm_start import WarmStartSettings, predecessor, warm_counters
+from newsmill.pipeline.window import WindowSettings, log_start, since
+from newsmill.warehouse.columns import to_matrix
+from newsmill.warehouse.schemas import ARTICLE_VECTORS, Arrays, Model
+
+USER_MODEL = Model("user_model")
+NETWORK = "newsmill.jobs.neural.readers.user_network:UserNetwork"
+# The share of readers who validate. Fewer windows than the least would stop training by chance.
+VALIDATION_SHARE = 0.1
+LEAST_VALIDATION, MOST_VALIDATION = 50, 1000
+
+Kind = Literal["average", "decay", "rnn", "lstm", "gru", "attention"]
+
+
+class UserModelSettings(NetworkSettings):
+    """The network that learns reader vectors. An example is one window of a reader's clicks."""
+
+    section: ClassVar[str] = "user_model"
+
+    kind: Kind = "attention"
+    """How clicks become a reader's vector. `newsmill compare` scores each kind on your log."""
+    decay: float = Field(0.9, gt=0, le=1)
+    """For the kind "decay", a click's weight against that of the next one (Okura's beta)."""
+    patience: int = Field(4, ge=0)
+    """Stop after this many validations without gain, of 20 in all. 0 sets no readers aside."""
+    learning_rate: float = Field(0.002, gt=0)
+    """The size of the first steps. It falls to zero over the second half of training."""
+    epochs: int = Field(3, ge=1)
+    """Passes over the windows, within `min_steps` and `max_steps`."""
+    batch_size: int = Field(64, ge=1)
+    """Windows in a step, over all workers together."""
+    units: int = Field(128, ge=1, le=4096)
+    """The size of the hidden layer, and how many principal components of an article it sees."""
+    window: int = Field(50, ge=2)
+    """The most clicks that training reads in a row."""
+    session_minutes: int = Field(30, ge=1)
+    """Without impressions, a reader's clicks in one such stretch of the clock are a session."""
+    negatives: int = Field(8, ge=1, le=1000)
+    """Articles that each click is compared with, drawn anew in each epoch."""
+    live_hours: float = Field(48, gt=0, le=24 * 3650)
+    """Without impressions, negatives are articles that were at most this old at the click."""
+    max_clicks: int = Field(1000, ge=2)
+    """Only this many of a reader's latest clicks train."""
+    max_articles: int = Field(200_000, ge=2)
+    """Only this many articles train, clicked and recent ones first. The driver holds them all."""
+
+
+@job(USER_MODEL, clock="fit_until", trains=True)
+def user_model(
+    clicks: DataFrame,
+    impressions: DataFrame | None,
+    articles: DataFrame,
+    article_vectors: DataFrame,
+    settings: UserModelSettings,
+    training: TrainingSettings,
+    window: WindowSettings,
+    warm: WarmStartSettings,
+    context: Context,
+) -> Arrays:
+    """Train the user model to score what a reader clicks above what the reader passes over."""
+    clicks, impressions = within_window(clicks, impressions, window)
+    known = known_articles(
+        articles, article_vectors, clicks, impressions, context.cutoff, settings.max_articles
+    )
+    plan, components = plan_training(known, clicks, impressions, settings, training, warm, context)
+    return components | train(plan, training, context)
+
+
+def within_window(
+    clicks: DataFrame, impressions: DataFrame | None, window: WindowSettings
+) -> tuple[DataFrame, DataFrame | None]:
+    start = log_start(clicks, "clicked_at", window)
+    shown = None if impressions is None else impressions.where(since("shown_at", start))
+    return clicks.where(since("clicked_at", start)), shown
+
+
+def plan_training(
+    known: pa.Table,
+    clicks: DataFrame,
+    impressions: DataFrame | None,
+    settings: UserModelSettings,
+    training: TrainingSettings,
+    warm: WarmStartSettings,
+    context: Context,
+) -> tuple[Plan, Arrays]:
+    """Write the examples, which suit any kind. Also give the arrays that every kind stores."""
+    numbered = numbered_clicks(clicks, impressions, numbers(known, context), settings.max_clicks)
+    rows = context.cache(
+        windows(context.cache(numbered), settings.window, settings.session_minutes)
+    )
+    validation = None
+    if settings.patience:
+        rows, validation = split(rows, context.seed)
+    vectors = to_matrix(known["vector"])
+    centre, projection = principal_components(vectors, settings.units)
+    components, start = {"centre": centre, "projection": projection}, None
+    if earlier := predecessor(rows.count(), warm, context):
+        model = earlier.model(USER_MODEL)
+        if turned := aligned(components, known, model, earlier.table(ARTICLE_VECTORS), context):
+            components, start = turned, model
+            context.counters |= warm_counters(earlier)
+    bias, positions = position_bias(impressions)
+    constants = {
+        "inputs": inputs(vectors, components),
+        "minutes": known["minute"].to_numpy(),
+        "clicks": known["clicks"].to_numpy(),
+        "position_bias": bias,
+    }
+    plan = prepare(NETWORK, rows.drop("user_id"), constants, settings, training, context)
+    if not plan.rows:
+        raise NothingToDo("no reader has clicked articles with vectors in two sessions")
+    if validation is not None:
+        plan = validated(plan, validation.drop("user_id"), settings.patience, training)
+    context.counters |= {"articles": len(known), "positions": positions}
+    return warmed(plan, start, warm) if start else plan, components
+
+
+def split(rows: DataFrame, seed: int) -> tuple[DataFrame, DataFrame | None]:
+    """Set some readers' windows aside for validation, if there are enough."""
+    total = rows.count()
+    share = min(VALIDATION_SHARE, MOST_VALIDATION / max(total, 1))
+    is_aside = F.pmod(F.xxhash64("user_id", F.lit(seed)), 2**30) < share * 2**30
+    if not LEAST_VALIDATION <= rows.where(is_aside).count() <= total / 2:
+        return rows, None
+    return rows.where(~is_aside), rows.where(is_aside)
+
+
+def principal_components(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give the vectors' mean, and a projection onto their main axes to a typical length of two."""
+    centre = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
+    centred = vectors - centre
+    variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(vectors))
+    variances, axes = variances[::-1][:count].clip(0), axes[:, ::-1][:, :count]
+    # A few broad topics would drown the rest, and full whitening lifts noise. This is halfway.
+    scales = (variances + 1e-4 * variances[0] + 1e-12) ** -0.25
+    length = np.sqrt(variances @ scales**2) or 1
+    return centre, (2 * axes * scales / length).astype(np.float32)

@@ -1,0 +1,1 @@
+"""Training any network: the driver, its Horovod workers and their loop."""

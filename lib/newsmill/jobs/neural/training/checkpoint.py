@@ -1,0 +1,52 @@
+"""Keeps all that a training has reached, so that a retry goes on from there."""
+
+import time
+from collections.abc import Mapping
+from typing import Protocol
+
+import numpy as np
+
+from newsmill.jobs.neural.training.plan import Plan
+
+# Within a long epoch, no more than this much work is lost.
+LONGEST_SECONDS = 120
+# Short epochs are passed over, so that saving takes at most this share of the time.
+OVERHEAD = 0.05
+
+
+class Part(Protocol):
+    def state(self) -> list[np.ndarray]: ...
+
+    def restore(self, state: list[np.ndarray]) -> None: ...
+
+
+class Checkpoint:
+    """One file of plain arrays. All workers hold the same state, so the first alone writes it."""
+
+    def __init__(self, plan: Plan, parts: Mapping[str, Part]) -> None:
+        self._plan, self._parts = plan, parts
+        self._saved_at, self._cost = time.monotonic(), 0.0
+
+    def restore(self) -> int:
+        """Give the steps that an earlier attempt has taken, and bring the parts up to them."""
+        if not self._plan.staging.exists(self._plan.checkpoint):
+            return 0
+        arrays = self._plan.staging.read_arrays(self._plan.checkpoint)
+        for name, part in self._parts.items():
+            part.restore([arrays[f"{name}.{n}"] for n in range(arrays[name])])
+        return int(arrays["step"])
+
+    def save_if_due(self, step: int) -> None:
+        began = time.monotonic()
+        worked = began - self._saved_at
+        is_due = step % self._plan.epoch_steps == 0 or worked > LONGEST_SECONDS
+        if not is_due or self._cost > OVERHEAD * worked:
+            return
+        arrays = {"step": np.array(step)}
+        for name, part in self._parts.items():
+            state = part.state()
+            arrays[name] = np.array(len(state))
+            arrays |= {f"{name}.{n}": array for n, array in enumerate(state)}
+        self._plan.staging.write_arrays(self._plan.checkpoint, arrays)
+        self._saved_at = time.monotonic()
+        self._cost = self._saved_at - began

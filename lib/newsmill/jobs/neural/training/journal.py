@@ -1,0 +1,93 @@
+"""Tells the driver and TensorBoard how training is going."""
+
+import json
+import math
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from newsmill.errors import NewsmillError
+from newsmill.jobs.neural.training.plan import PROGRESS, Plan
+from newsmill.jobs.neural.training.stopping import Validation
+from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.records import Counters
+
+COPY_SECONDS = 30
+
+
+class Board:
+    """TensorBoard's events. TensorFlow writes them to local disk, and whole files are copied."""
+
+    def __init__(self, logs: Folder, scratch: Path) -> None:
+        self._logs, self._scratch = logs, scratch
+        self._open()
+
+    def scalar(self, name: str, value: float, step: int) -> None:
+        if time.monotonic() > self._opened_at + COPY_SECONDS:
+            self.close()
+            self._open()
+        with self._writer.as_default(step):
+            tf.summary.scalar(name, value)
+
+    def close(self) -> None:
+        self._writer.close()
+        for path in self._scratch.iterdir():
+            # TensorBoard reads a folder's files in the order of their names.
+            self._logs.write(f"events.out.tfevents.{time.time_ns()}", path.read_bytes())
+            path.unlink()
+
+    def _open(self) -> None:
+        self._writer = tf.summary.create_file_writer(str(self._scratch), flush_millis=10_000)
+        self._opened_at = time.monotonic()
+
+
+class Journal:
+    def __init__(self, plan: Plan, terms: tuple[str, ...], scratch: Path) -> None:
+        self._plan, self._terms = plan, terms
+        self._board = Board(plan.logs, scratch)
+        self._epochs: list[Counter[str]] = []
+        self._steps = 0
+        self._notes: Counters = {}
+        self._reported = -math.inf
+
+    def record(self, epoch: int, sums: dict[str, float]) -> None:
+        self._steps += 1
+        if not math.isfinite(sums["loss"]):
+            self._board.close()
+            raise NewsmillError(
+                f"the loss overflowed at step {self._steps}. "
+                f"Lower {self._plan.settings.section}.learning_rate"
+            )
+        if epoch == len(self._epochs):
+            self._epochs.append(Counter())
+        self._epochs[epoch].update(sums)
+        for term in self._terms:
+            self._board.scalar(term, sums[term] / sums["weight"], self._steps)
+        if time.monotonic() > self._reported + self._plan.poll_seconds:
+            self._report()
+
+    def close(self, validation: Validation | None) -> None:
+        if validation:
+            for step, loss in validation.losses.items():
+                self._board.scalar("validation loss", loss, step)
+            losses = [round(loss, 4) for loss in validation.losses.values()]
+            self._notes |= {"validation loss": losses, "best step": validation.best_step}
+        self._board.close()
+        self._report()
+
+    def state(self) -> list[np.ndarray]:
+        return [np.array(self._steps), np.array(json.dumps(self._epochs))]
+
+    def restore(self, state: list[np.ndarray]) -> None:
+        self._steps = self._notes["resumed after step"] = int(state[0])
+        self._epochs = [Counter(sums) for sums in json.loads(str(state[1]))]
+
+    def _report(self) -> None:
+        means = {t: [round(e[t] / e["weight"], 4) for e in self._epochs] for t in self._terms}
+        rows = sum(epoch["rows"] for epoch in self._epochs)
+        progress = {"steps": self._steps, "examples read": rows, **means, **self._notes}
+        self._plan.folder.write(PROGRESS, json.dumps(progress).encode())
+        self._reported = time.monotonic()

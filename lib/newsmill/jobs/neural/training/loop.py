@@ -1,0 +1,140 @@
+"""The training loop that every worker runs, for any network."""
+
+import itertools
+import pkgutil
+from collections.abc import Generator
+from contextlib import closing
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from newsmill.jobs.neural.training.checkpoint import Checkpoint, Part
+from newsmill.jobs.neural.training.journal import Journal
+from newsmill.jobs.neural.training.network import Network, Team
+from newsmill.jobs.neural.training.plan import CONSTANTS, EXAMPLES, START, VALIDATION, WEIGHTS, Plan
+from newsmill.jobs.neural.training.shard import Row, Shard
+from newsmill.jobs.neural.training.stopping import Validation
+from newsmill.warehouse.schemas import Arrays
+
+
+class Descent:
+    """Steps on the mean loss of all workers' batches together, however those differ in size."""
+
+    def __init__(self, network: Network, plan: Plan, team: Team) -> None:
+        self._network, self._team, self._seed = network, team, plan.seed
+        self._variables = network.trainable_variables
+        rate, steps = plan.settings.learning_rate, plan.steps
+        # On a CPU, the legacy optimizers update a matrix in one pass, and the newer ones in many.
+        kind = {"adam": keras.optimizers.legacy.Adam, "sgd": keras.optimizers.legacy.SGD}
+        self._rate = tf.Variable(rate)
+        self._rates = rate * np.minimum(1, 2 * (1 - np.arange(steps) / steps))
+        self._optimizer = kind[plan.settings.optimizer](
+            self._rate, global_clipnorm=network.max_gradient_norm
+        )
+        signature = [network.signature, tf.TensorSpec([])]
+        self._differentiate = tf.function(self._gradients, signature, autograph=False)
+        self._apply = tf.function(self._update, autograph=False)
+
+    def step(self, number: int, rows: list[Row], epoch: int) -> dict[str, float]:
+        """Give the team's sums of the network's terms, of the weight and of the rows."""
+        # Drawn from the step's number, so that a training that resumes takes the same course.
+        random = np.random.default_rng([self._seed, self._team.rank, epoch, number])
+        batch = self._network.batch(rows, epoch, random) if rows else {"weight": np.zeros(0)}
+        own = tf.constant([batch["weight"].sum(), len(rows)], tf.float32)
+        weight, count = self._team.sum([own])[0].numpy()
+        if rows:
+            terms, gradients = self._differentiate(batch, weight)
+        else:
+            terms = tf.zeros(len(self._network.terms))
+            gradients = [tf.zeros_like(variable) for variable in self._variables]
+        self._rate.assign(self._rates[number - 1])
+        sums = zip(self._network.terms, self._exchange(terms, gradients), strict=True)
+        return {**dict(sums), "weight": float(weight), "rows": int(count)}
+
+    def state(self) -> list[np.ndarray]:
+        return [*(variable.numpy() for variable in self._variables), *self._optimizer.get_weights()]
+
+    def restore(self, state: list[np.ndarray]) -> None:
+        # An optimizer makes its variables in its first step.
+        self._optimizer.apply_gradients((tf.zeros_like(v), v) for v in self._variables)
+        for variable, value in zip(
+            [*self._variables, *self._optimizer.weights], state, strict=True
+        ):
+            variable.assign(value)
+
+    def _exchange(self, terms: tf.Tensor, gradients: list[tf.Tensor]) -> list[float]:
+        """The roll call takes a worker that stands in here to be waiting for the others."""
+        return self._apply(terms, gradients).numpy().tolist()
+
+    def _gradients(self, batch: Arrays, weight: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        with tf.GradientTape() as tape:
+            terms = self._network(batch)
+            loss = terms[0] / weight
+        # A lookup's gradient is sparse, and Horovod sums only dense ones.
+        gradients = map(tf.convert_to_tensor, tape.gradient(loss, self._variables))
+        return tf.stack(terms), list(gradients)
+
+    def _update(self, terms: tf.Tensor, gradients: list[tf.Tensor]) -> tf.Tensor:
+        terms, *gradients = self._team.sum([terms, *gradients])
+        self._optimizer.apply_gradients(zip(gradients, self._variables, strict=True))
+        return terms
+
+
+def fit(plan: Plan, team: Team, scratch: Path) -> None:
+    """Train. The first worker leaves the losses and the weights in the plan's folder."""
+
+    def own(name: str, files: dict[str, int]) -> Shard:
+        share = dict(sorted(files.items())[team.rank :: team.size])
+        return Shard(plan.folder / name, share, scratch / name)
+
+    keras.utils.set_random_seed(plan.seed)
+    network = pkgutil.resolve_name(plan.network)(plan.settings, plan.folder.read_arrays(CONSTANTS))
+    if plan.warm:
+        network.start_from(plan.folder.read_arrays(START))
+    team.agree(network.trainable_variables)
+    descent = Descent(network, plan, team)
+    journal = Journal(plan, network.terms, scratch / "events") if team.rank == 0 else None
+    validation = None
+    if plan.validation:
+        validation = Validation(network, own(VALIDATION, plan.validation), plan, team)
+    parts: dict[str, Part | None] = {
+        "descent": descent,
+        "validation": validation,
+        "journal": journal,
+    }
+    checkpoint = Checkpoint(plan, {name: part for name, part in parts.items() if part})
+    done = checkpoint.restore()
+    if validation and not done:
+        validation.check(0)
+    with closing(_batches(own(EXAMPLES, plan.files), plan, team.rank, done)) as batches:
+        for step, (epoch, rows) in enumerate(
+            itertools.islice(batches, plan.steps - done), done + 1
+        ):
+            sums = descent.step(step, rows, epoch)
+            if journal:
+                journal.record(epoch, sums)
+            if validation and plan.validates_after(step):
+                validation.check(step)
+                if validation.is_spent:
+                    break
+            if team.rank == 0 and step < plan.steps:
+                checkpoint.save_if_due(step)
+    if validation:
+        validation.restore_best()
+    if journal:
+        journal.close(validation)
+        plan.folder.write_arrays(WEIGHTS, network.arrays())
+
+
+def _batches(
+    shard: Shard, plan: Plan, rank: int, done: int
+) -> Generator[tuple[int, list[Row]], None, None]:
+    """Give the batches after the first `done`. Each epoch's order follows from its number."""
+    first, taken = divmod(done, plan.epoch_steps)
+    for epoch in itertools.count(first):
+        seed = int(np.random.default_rng([plan.seed, rank, epoch]).integers(2**30))
+        with closing(shard.epoch(plan.epoch_steps, seed)) as batches:
+            for rows in itertools.islice(batches, taken if epoch == first else 0, None):
+                yield epoch, rows

@@ -1,0 +1,55 @@
+"""What the training loop needs of a network, and of the workers that share its training."""
+
+from typing import ClassVar
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from newsmill.jobs.neural.training.shard import Row
+from newsmill.warehouse.schemas import Arrays
+
+
+class Network(keras.Model):
+    """A model made from its settings and constant arrays, with all its weights built.
+
+    Called on a batch, it gives each of `terms`, summed over the batch. It minimises the first.
+    """
+
+    signature: ClassVar[dict[str, tf.TensorSpec]]
+    terms: ClassVar[tuple[str, ...]] = ("loss",)
+    max_gradient_norm: ClassVar[float | None] = None
+
+    def batch(self, rows: list[Row], epoch: int, random: np.random.Generator) -> Arrays:
+        """Give the arrays of `signature`. Losses are means over the sum of its `weight`."""
+        raise NotImplementedError
+
+    def arrays(self) -> Arrays:
+        """Give what inference and a later warm start need."""
+        raise NotImplementedError
+
+    def start_from(self, arrays: Arrays) -> None:
+        """Take on the weights that `arrays` once gave."""
+        raise NotImplementedError
+
+
+class Team:
+    """The workers, as one of them sees them. A team of one does without Horovod."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self.rank = size, 0
+        if size > 1:
+            import horovod.tensorflow
+
+            self._horovod = horovod.tensorflow
+            self._horovod.init()
+            self.rank = self._horovod.rank()
+
+    def sum(self, tensors: list[tf.Tensor]) -> list[tf.Tensor]:
+        if self.size == 1:
+            return tensors
+        return self._horovod.grouped_allreduce(tensors, op=self._horovod.Sum)
+
+    def agree(self, variables: list[tf.Variable]) -> None:
+        if self.size > 1:
+            self._horovod.broadcast_variables(variables, root_rank=0)

@@ -1,0 +1,60 @@
+"""Finds the worker that holds up the others, once training stands still.
+
+Workers wait for each other at every step, so all of them stop. The driver asks each where it
+stands, and those that are only waiting say so.
+"""
+
+import socket
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from newsmill.jobs.neural.training.plan import Plan
+
+CALL = "roll-call"
+LISTEN_SECONDS, ANSWER_SECONDS = 2, 10
+WAITING = "waits for the others"
+# The functions of `loop` in which a worker meets the others.
+MEETINGS = ("Team.", "Descent._exchange")
+PACKAGE = Path(__file__).parents[3]
+
+
+def call_roll(plan: Plan, workers: int) -> str:
+    """Say which workers are at fault, and where they stand. The driver calls this."""
+    plan.folder.write(CALL, b"")
+    deadline = time.monotonic() + ANSWER_SECONDS
+    while len(names := plan.folder.names("answers")) < workers and time.monotonic() < deadline:
+        time.sleep(plan.poll_seconds)
+    answers = dict.fromkeys(range(workers), "does not answer: it is stopped, lost or not started")
+    answers |= {int(name): plan.folder.read(f"answers/{name}").decode() for name in names}
+    faults = [f"worker {rank} {answer}" for rank, answer in answers.items() if answer != WAITING]
+    return "; ".join(faults) or "all workers wait for each other, so check the network between them"
+
+
+def answer_when_called(plan: Plan, rank: int, workers: int) -> None:
+    """Run in a thread of its own in each worker."""
+    while True:
+        time.sleep(LISTEN_SECONDS)
+        # A store that fails once is asked again.
+        with suppress(OSError):
+            if plan.folder.exists(CALL):
+                plan.folder.write(f"answers/{rank}", _whereabouts(workers == 1).encode())
+                return
+
+
+def _whereabouts(is_alone: bool) -> str:
+    """Describe the main thread, and print its whole stack to the executor's log."""
+    top = sys._current_frames()[threading.main_thread().ident or 0]
+    traceback.print_stack(top)
+    stack = [(frame.f_code, line) for frame, line in traceback.walk_stack(top)]
+    own = [(code, line) for code, line in stack if Path(code.co_filename).is_relative_to(PACKAGE)]
+    if not is_alone and any(code.co_qualname.startswith(MEETINGS) for code, _ in own):
+        return WAITING
+    places = dict.fromkeys(
+        f"{code.co_qualname} ({Path(code.co_filename).name}:{line})"
+        for code, line in (stack[0], *own[:1])
+    )
+    return f"on {socket.gethostname()} stands in {', under '.join(places)}"

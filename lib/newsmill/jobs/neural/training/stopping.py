@@ -1,0 +1,54 @@
+"""Early stopping, on examples that training never sees."""
+
+import math
+from contextlib import closing
+
+import numpy as np
+import tensorflow as tf
+
+from newsmill.jobs.neural.training.network import Network, Team
+from newsmill.jobs.neural.training.plan import Plan
+from newsmill.jobs.neural.training.shard import Shard
+
+
+class Validation:
+    """Keeps the best weights so far. Workers sum their losses, so all stop at the same step."""
+
+    def __init__(self, network: Network, shard: Shard, plan: Plan, team: Team) -> None:
+        self.losses: dict[int, float] = {}
+        """The mean loss after each step that was checked."""
+        self.best_step = 0
+        self._network, self._team, self._patience = network, team, plan.patience
+        self._terms = tf.function(network, [network.signature], autograph=False)
+        self._best: list[np.ndarray] = []
+        # Made once, so that every check has the same negatives.
+        random = np.random.default_rng([plan.seed, team.rank])
+        count = math.ceil(shard.rows / plan.settings.batch_size)
+        with closing(shard.epoch(count, plan.seed)) as batches:
+            self._batches = [network.batch(rows, 0, random) for rows in batches]
+
+    def check(self, step: int) -> None:
+        loss = sum(float(self._terms(batch)[0]) for batch in self._batches)
+        weight = sum(float(batch["weight"].sum()) for batch in self._batches)
+        loss, weight = self._team.sum([tf.constant([loss, weight], tf.float32)])[0].numpy().tolist()
+        self.losses[step] = loss / weight
+        if not self._best or self.losses[step] < self.losses[self.best_step]:
+            self.best_step = step
+            self._best = [variable.numpy() for variable in self._network.trainable_variables]
+
+    @property
+    def is_spent(self) -> bool:
+        return sum(step > self.best_step for step in self.losses) >= self._patience
+
+    def state(self) -> list[np.ndarray]:
+        checks = np.array(list(self.losses)), np.array(list(self.losses.values()))
+        return [np.array(self.best_step), *checks, *self._best]
+
+    def restore(self, state: list[np.ndarray]) -> None:
+        best_step, steps, losses, *self._best = state
+        self.best_step = int(best_step)
+        self.losses = dict(zip(steps.tolist(), losses.tolist(), strict=True))
+
+    def restore_best(self) -> None:
+        for variable, value in zip(self._network.trainable_variables, self._best, strict=True):
+            variable.assign(value)

@@ -1,0 +1,133 @@
+"""The driver's side of training: write the examples, start the workers and watch them."""
+
+import hashlib
+import json
+import time
+import uuid
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from newsmill.errors import NewsmillError
+from newsmill.jobs.neural.training.examples import write_examples
+from newsmill.jobs.neural.training.plan import (
+    CONSTANTS,
+    EXAMPLES,
+    FAILURE,
+    PROGRESS,
+    START,
+    VALIDATION,
+    WEIGHTS,
+    NetworkSettings,
+    Plan,
+    TrainingSettings,
+)
+from newsmill.jobs.neural.training.roll_call import call_roll
+from newsmill.jobs.neural.training.tasks import check_workers, run_workers
+from newsmill.pipeline.job import Context
+from newsmill.pipeline.warm_start import WarmStartSettings
+from newsmill.warehouse.schemas import Arrays
+
+
+def prepare(
+    network: str,
+    examples: DataFrame,
+    constants: Arrays,
+    settings: NetworkSettings,
+    training: TrainingSettings,
+    context: Context,
+) -> Plan:
+    """Put all that the workers need into the staging folder."""
+    check_workers(context.spark.sparkContext, training.workers)
+    # A folder for each attempt, so that a worker which outlives its driver disturbs no retry.
+    context.staging.remove("attempts")
+    folder = context.staging / f"attempts/{uuid.uuid4().hex}"
+    files = write_examples(examples, folder / EXAMPLES, training.workers)
+    folder.write_arrays(CONSTANTS, constants)
+    return Plan(
+        network,
+        settings,
+        context.seed,
+        context.staging,
+        folder,
+        context.logs,
+        files,
+        _digest(constants),
+    )
+
+
+def validated(plan: Plan, examples: DataFrame, patience: int, training: TrainingSettings) -> Plan:
+    """Give a plan that stops once these examples' loss has not fallen for `patience` checks."""
+    files = write_examples(examples, plan.folder / VALIDATION, training.workers)
+    return replace(plan, validation=files, patience=patience)
+
+
+def warmed(plan: Plan, start: Arrays, settings: WarmStartSettings) -> Plan:
+    """Give a shorter plan that sets out from these weights."""
+    plan.folder.write_arrays(START, start)
+    return replace(plan, warm=settings, origin=plan.origin + _digest(start))
+
+
+def train(plan: Plan, training: TrainingSettings, context: Context) -> Arrays:
+    """Give the trained network's arrays, and count its steps and each epoch's losses."""
+    spark, group = context.spark.sparkContext, uuid.uuid4().hex
+    # Several networks may train on one folder's examples in turn.
+    plan.folder.remove(PROGRESS)
+
+    def run() -> None:
+        spark.setJobGroup(group, f"train {plan.settings.section}")
+        run_workers(spark, plan, training)
+
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(run)
+        try:
+            _watch(running, plan, training, context)
+        finally:
+            while not running.done():
+                spark.cancelJobGroup(group)
+                wait([running], plan.poll_seconds)
+    context.counters |= {"examples": plan.rows, **json.loads(plan.folder.read(PROGRESS))}
+    if context.counters["steps"] == plan.steps < plan.epoch_steps and not plan.warm:
+        context.notes.append(
+            f"Training saw {plan.steps / plan.epoch_steps:.0%} of its {plan.rows:,} examples. "
+            f"Raise {plan.settings.section}.max_steps to use more."
+        )
+    plan.staging.remove(plan.checkpoint)
+    return plan.folder.read_arrays(WEIGHTS)
+
+
+def _digest(arrays: Arrays) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(arrays):
+        array = np.asarray(arrays[name])
+        # The last bits of Spark's sums depend on the order of the rows.
+        digest.update((array.astype(np.float32) if array.dtype == np.float64 else array).tobytes())
+    return digest.hexdigest()
+
+
+def _watch(running: Future[None], plan: Plan, training: TrainingSettings, context: Context) -> None:
+    """Show progress until the tasks end. Raise once a worker fails or all stand still."""
+    context.step = (0, plan.steps, "starting TensorFlow")
+    steps, moved, done = 0, time.monotonic(), False
+    while not done:
+        done = bool(wait([running], plan.poll_seconds).done)
+        if plan.folder.exists(FAILURE):
+            cause = plan.folder.read(FAILURE).decode().rstrip(". \n")
+            raise NewsmillError(f"Training the {plan.settings.section} failed: {cause}.")
+        # There is none at first, and on HDFS a file that is replaced is gone for whoever reads it.
+        with suppress(OSError):
+            progress = json.loads(plan.folder.read(PROGRESS))
+            # A task that Spark tries again falls back to the checkpoint.
+            if progress["steps"] != steps:
+                steps, moved, losses = progress["steps"], time.monotonic(), progress["loss"]
+                context.step = (steps, plan.steps, f"epoch {len(losses)}, loss {losses[-1]:.3f}")
+        if not done and time.monotonic() - moved > 60 * training.stall_minutes:
+            raise NewsmillError(
+                f"Training the {plan.settings.section} stood still at step {steps} of "
+                f"{plan.steps}: {call_roll(plan, training.workers)}. Run again to resume. If it "
+                f"was only slow, raise training.stall_minutes from {training.stall_minutes:g}."
+            )
+    running.result()

@@ -1,0 +1,89 @@
+"""A worker's process. Its Spark task starts it, and sends it the plan.
+
+TensorFlow fixes its threads and its GPU once, and never returns memory. Spark reuses its Python
+processes, so TensorFlow gets one of its own.
+"""
+
+import ctypes
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+
+from newsmill.errors import NewsmillError
+from newsmill.jobs.neural.training.plan import FAILURE, GpuDemand, Plan
+from newsmill.jobs.neural.training.roll_call import answer_when_called
+
+# When one worker dies, Horovod fails in all the others. They hold back, so that the cause is first.
+BYSTANDER_SECONDS = 3
+PR_SET_PDEATHSIG = 1
+
+
+def main() -> None:
+    plan, rank, scratch, demand = pickle.load(sys.stdin.buffer)
+    workers = int(os.environ["HOROVOD_SIZE"])
+    threading.Thread(target=_end_with_task, daemon=True).start()
+    if sys.platform == "linux":
+        # In a process that is frozen as a whole, that thread never runs.
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    threading.Thread(target=answer_when_called, args=(plan, rank, workers), daemon=True).start()
+    try:
+        _train(plan, workers, scratch, demand)
+    except Exception as error:
+        traceback.print_exc()
+        if "Horovod" in str(error):
+            time.sleep(BYSTANDER_SECONDS)
+        kind = "" if isinstance(error, NewsmillError) else f"{type(error).__name__}: "
+        plan.folder.create(FAILURE, f"worker {rank}: {kind}{error}".encode())
+        # An orderly exit would wait for the other workers.
+        os._exit(1)
+
+
+def _end_with_task() -> None:
+    """Spark cancels a task by killing its process, which closes our input."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+def choose_gpu(visible: int, demand: GpuDemand, local_rank: int, local_size: int) -> int | None:
+    """Give this worker's place among the GPUs that TensorFlow sees, or None for the CPU."""
+    host = socket.gethostname()
+    if not visible and demand.is_required:
+        raise NewsmillError(
+            f"Spark was asked for GPUs, but TensorFlow sees none on {host}. It needs NVIDIA's "
+            "driver, and CUDA's libraries, which emr/gpu-environment.sh packs"
+        )
+    if not visible:
+        return None
+    if demand.is_assigned:
+        return 0
+    if visible < local_size:
+        raise NewsmillError(
+            f"{local_size} workers on {host} each need a GPU, but TensorFlow sees {visible}. Lower "
+            "training.workers, set spark.task.resource.gpu.amount=1 on a cluster, or hide the "
+            "GPUs with CUDA_VISIBLE_DEVICES=-1"
+        )
+    return local_rank
+
+
+def _train(plan: Plan, workers: int, scratch: Path, demand: GpuDemand) -> None:
+    import tensorflow as tf
+
+    from newsmill.jobs.neural.training.loop import Team, fit
+
+    gpus = tf.config.list_physical_devices("GPU")
+    local_rank, local_size = (int(os.environ[f"HOROVOD_LOCAL_{name}"]) for name in ("RANK", "SIZE"))
+    chosen = choose_gpu(len(gpus), demand, local_rank, local_size)
+    if chosen is not None:
+        tf.config.set_visible_devices(gpus[chosen], "GPU")
+        tf.config.experimental.set_memory_growth(gpus[chosen], True)
+    fit(plan, Team(workers), scratch)
+
+
+if __name__ == "__main__":
+    main()

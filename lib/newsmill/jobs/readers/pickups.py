@@ -1,0 +1,158 @@
+"""Pickups: each client's published article, matched to the wire story that it came from."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from newsmill.jobs.readers.clients import article_text, client_articles
+from newsmill.models.text.shingles import shingles
+from newsmill.pipeline.frames import map_batches, or_empty
+from newsmill.pipeline.job import Context, job
+from newsmill.settings import Section
+from newsmill.warehouse.schemas import DUPLICATES, LONG, REAL, TEXT, TIME, Table, columns
+
+PICKUPS = Table(
+    "pickups",
+    columns(user_id=TEXT, article_id=TEXT, clicked_at=TIME, published_id=TEXT, containment=REAL),
+    time_column="clicked_at",
+)
+
+# A shingle in more wire stories than this, or in more texts of one client, is boilerplate and
+# counts for nothing. So a client's shingle is joined to at most this many stories.
+MAX_SHARERS = 50
+# Eight words in a row. Fewer are a common phrase, however short the texts are.
+MIN_SHARED = 4
+# Clients often give a date without a time, or a time without a zone.
+MAX_SECONDS_EARLY = 24 * 3600
+# Weights are whole numbers, so that their sums and ties don't depend on the order of rows.
+FULL_WEIGHT = 1_000_000
+
+CLIENT_ARTICLE = ["user_id", "published_id"]
+
+
+class PickupSettings(Section):
+    """Matching what clients have published to the wire."""
+
+    section: ClassVar[str] = "pickups"
+
+    threshold: float = Field(0.15, gt=0, le=1)
+    """The least share of the shorter text's shingles, boilerplate aside, that the other holds."""
+
+
+@job(PICKUPS, clock="until")
+def pickups(
+    published: DataFrame,
+    articles: DataFrame,
+    duplicates: DataFrame | None,
+    settings: PickupSettings,
+    context: Context,
+) -> DataFrame:
+    """Match clients' published articles to the wire stories that they came from."""
+    taken = context.cache(client_articles(published, articles))
+    groups = or_empty(context.spark, duplicates, DUPLICATES)
+    index = context.cache(_index(articles.join(groups, "article_id", "left")))
+    best = _best(_overlaps(taken, index), taken, _stories(index, articles))
+    found = context.cache(best.where(F.col("containment") >= settings.threshold))
+    _report(taken, found, context)
+    return found
+
+
+def _shingled(texts: DataFrame, **kept: pa.DataType) -> DataFrame:
+    """Give a row for each text and shingle, with the kept columns."""
+
+    def split(batch: pa.RecordBatch) -> dict[str, Any]:
+        sets = [shingles(text).view(np.int64) for text in batch["text"].to_pylist()]
+        return {name: batch[name] for name in kept} | {"shingles": pa.array(sets, pa.list_(LONG))}
+
+    sets = map_batches(texts.select(*kept, "text"), split, columns(**kept, shingles=pa.list_(LONG)))
+    return sets.select(*kept, F.explode("shingles").alias("shingle"))
+
+
+def _index(articles: DataFrame) -> DataFrame:
+    """Give each shingle's stories, and its weight: one over their groups of near-duplicates."""
+    group_id = F.coalesce("canonical_id", "article_id")
+    texts = articles.withColumns({"group_id": group_id, "text": article_text()})
+    place = F.row_number().over(Window.partitionBy("shingle").orderBy("article_id"))
+    holders = _shingled(texts, article_id=TEXT, group_id=TEXT).withColumn("place", place)
+    is_telling = F.count("*") <= MAX_SHARERS
+    weight = F.floor(FULL_WEIGHT / F.size(F.collect_set("group_id")))
+    return (
+        holders.where(F.col("place") <= MAX_SHARERS + 1)
+        .groupBy("shingle")
+        .agg(
+            F.when(is_telling, F.collect_list("article_id")).alias("stories"),
+            F.when(is_telling, weight).otherwise(0).alias("weight"),
+        )
+    )
+
+
+def _stories(index: DataFrame, articles: DataFrame) -> DataFrame:
+    held = index.select(F.explode("stories").alias("article_id"), "weight")
+    weights = held.groupBy("article_id").agg(F.sum("weight").alias("story_weight"))
+    return weights.join(articles.select("article_id", "published_at"), "article_id", "inner")
+
+
+def _overlaps(taken: DataFrame, index: DataFrame) -> DataFrame:
+    """Give the weight that each client's article shares with each story, and its own weight."""
+    # Editions that print the same text count once, or their story would pass for a footer.
+    texts = taken.withColumn("digest", F.xxhash64("text"))
+    own = _shingled(texts, user_id=TEXT, published_id=TEXT, digest=LONG)
+    client = Window.partitionBy("user_id", "shingle")
+    own = own.withColumn("nth", F.dense_rank().over(client.orderBy("digest")))
+    own = own.withColumn("texts", F.max("nth").over(client)).where(F.col("texts") <= MAX_SHARERS)
+    own_weight = F.sum(F.coalesce("weight", F.lit(FULL_WEIGHT)))
+    return (
+        own.join(index, "shingle", "left")
+        .withColumn("own_weight", own_weight.over(Window.partitionBy(CLIENT_ARTICLE)))
+        .withColumn("article_id", F.explode("stories"))
+        .groupBy(*CLIENT_ARTICLE, "own_weight", "article_id")
+        .agg(F.sum("weight").alias("shared_weight"), F.count("*").alias("shared"))
+        .where(F.col("shared") >= MIN_SHARED)
+    )
+
+
+def _best(overlaps: DataFrame, taken: DataFrame, stories: DataFrame) -> DataFrame:
+    """Pick the story that shares the most, then the shortest, then the nearest before."""
+    early = F.col("published_at").cast("long") - F.col("client_time").cast("long")
+    best_first = Window.partitionBy(CLIENT_ARTICLE).orderBy(
+        F.desc("shared_weight"),
+        "story_weight",
+        (early > 0).asc_nulls_last(),
+        F.abs(early),
+        "published_at",
+        "article_id",
+    )
+    containment = F.col("shared_weight") / F.least("own_weight", "story_weight")
+    return (
+        overlaps.join(taken.drop("text"), CLIENT_ARTICLE, "inner")
+        .join(stories, "article_id", "inner")
+        .where(early.isNull() | (early <= MAX_SECONDS_EARLY))
+        .withColumn("place", F.row_number().over(best_first))
+        .where(F.col("place") == 1)
+        .select(
+            "user_id",
+            "article_id",
+            F.coalesce("client_time", "published_at").alias("clicked_at"),
+            "published_id",
+            containment.alias("containment"),
+        )
+    )
+
+
+def _report(taken: DataFrame, found: DataFrame, context: Context) -> None:
+    given, clients = taken.agg(F.count("*"), F.count_distinct("user_id")).collect()[0]
+    matched = found.count()
+    rate = matched / max(given, 1)
+    context.counters |= {
+        "clients": clients,
+        "published": given,
+        "matched": matched,
+        "match_rate": round(rate, 4),
+    }
+    context.notes.append(
+        f"Matched {matched:,} of {given:,} published articles ({rate:.0%}) to wire stories."
+    )

@@ -1,0 +1,100 @@
+"""Logs that name articles by their address."""
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from newsmill.pipeline.job import Context, NothingToDo, job
+from newsmill.warehouse.schemas import CLICKS, IMPRESSIONS
+from newsmill.warehouse.tracking import TRACKING
+
+ADDRESS = r"(?i)^(https?://|/|[\w-]+(\.[\w-]+)+(:\d+)?/)"
+PARTS = (
+    r"(?i)^(?:https?:)?(?://)?(?:(?:www|m|amp)\.)?([^/?#:]*)(?::\d+)?([^?#]*)\??([^#]*)(#[!/].*)?"
+)
+
+
+@job(CLICKS, clock="until")
+def click_urls(clicks: DataFrame, articles: DataFrame, context: Context) -> DataFrame:
+    """Replace the URLs in the clicks with the ids of their articles."""
+    # Two exports may give one click with different tracking parameters.
+    return _matched(clicks, articles, "clicks", context).distinct()
+
+
+@job(IMPRESSIONS, clock="until")
+def impression_urls(impressions: DataFrame, articles: DataFrame, context: Context) -> DataFrame:
+    """Replace the URLs in the impressions with the ids of their articles."""
+    return _matched(impressions, articles, "impressions", context).distinct()
+
+
+def _matched(log: DataFrame, articles: DataFrame, name: str, context: Context) -> DataFrame:
+    addresses = log.where(F.col("article_id").rlike(ADDRESS))
+    if addresses.isEmpty():
+        raise NothingToDo("the log names no URLs")
+    counted = addresses.groupBy("article_id").count().join(articles, "article_id", "left_anti")
+    best = F.min(F.when(F.col("found").isNotNull(), F.struct("order", "found")))["found"]
+    tries = counted.select("*", F.posexplode(_sought("article_id")).alias("order", "key"))
+    found = tries.join(_index(articles), "key", "left").groupBy("article_id", "count")
+    matches = context.cache(found.agg(best.alias("found")))
+
+    missed = F.when(F.col("found").isNull(), F.col("count"))
+    [(rows, unmatched)] = matches.agg(F.sum("count"), F.coalesce(F.sum(missed), F.lit(0))).collect()
+    if not rows:
+        raise NothingToDo("the log's URLs are the articles' ids")
+    context.counters |= {"with a URL": rows, "matched": rows - unmatched}
+    context.notes.append(
+        f"{rows - unmatched:,} of {rows:,} {name} that name a URL ({1 - unmatched / rows:.1%}) "
+        "match an article's url."
+        + " The rest keep their URL, and are never listed."
+        * bool(unmatched)
+    )
+    known = matches.where(F.col("found").isNotNull()).select("article_id", "found")
+    renamed = log.join(known, "article_id", "left")
+    return renamed.withColumn("article_id", F.coalesce("found", "article_id")).drop("found")
+
+
+def _index(articles: DataFrame) -> DataFrame:
+    """Give (key, found): each article under its address, and under its path where that is unique.
+
+    Of several articles at one address the newest is found, as a site that reuses it would show.
+    """
+    url = F.coalesce("url", F.when(F.col("article_id").rlike(ADDRESS), F.col("article_id")))
+    # In "sport/final", the first part is no host.
+    host, path, query = _parts(F.regexp_replace(url, r"^(?:\./)?(?=[^/.:]+(/|$))", "/"))
+    page = F.concat(path, query)
+    keys = F.array(F.concat(host, page), F.concat(F.lit("*"), page))
+    # An article whose url is a site's front page would otherwise collect that page's clicks.
+    located = articles.where(url.isNotNull() & (page != "")).select(
+        F.explode(keys).alias("key"), host.alias("host"), "article_id", "published_at"
+    )
+    newest = F.max(F.struct("published_at", "article_id"))["article_id"]
+    by_key = located.groupBy("key").agg(
+        newest.alias("found"), (F.min("host") == F.max("host")).alias("one_host")
+    )
+    return by_key.where("one_host").drop("one_host")
+
+
+def _sought(name: str) -> Column:
+    """Give the keys under which a logged address may be found, best first.
+
+    An article whose url has no parameters takes a visit with any, so unknown trackers match too.
+    """
+    host, path, query = _parts(F.col(name))
+    site = F.when(host == "", "*").otherwise(host)
+    pages = F.concat(path, query), path
+    return F.array(*(F.concat(site, page) for page in pages), *pages)
+
+
+def _parts(url: Column) -> tuple[Column, Column, Column]:
+    """Give the host, the path and the query, without what doesn't change the page."""
+    host, path, query, route = (F.regexp_extract(url, PARTS, group) for group in (1, 2, 3, 4))
+    path = F.regexp_replace(_decoded(path), "(?i)(/amp)?/*(;jsessionid=.*)?$", "")
+    kept = F.filter(F.split(query, "&(amp;)?"), lambda part: (part != "") & ~part.rlike(TRACKING))
+    query = F.array_join(F.array_sort(F.transform(kept, _decoded)), "&")
+    # A fragment that starts with ! or / is a page of a single-page site.
+    return F.lower(host), F.concat(path, route), F.regexp_replace(query, "^(?=.)", "?")
+
+
+def _decoded(text: Column) -> Column:
+    # Spark's decoder fails on a stray percent sign, and would turn a plus into a space.
+    whole = F.regexp_replace(text, "%(?![0-9A-Fa-f]{2})", "%25")
+    return F.url_decode(F.regexp_replace(whole, r"\+", "%2B"))

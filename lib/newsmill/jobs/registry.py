@@ -1,0 +1,118 @@
+"""Every job. A new one is a module and a line here, and a script in jobs/."""
+
+import difflib
+
+from newsmill.errors import InputError
+from newsmill.jobs.articles.articles import articles
+from newsmill.jobs.articles.duplicates import article_signatures, duplicates
+from newsmill.jobs.articles.profile import corpus_profile
+from newsmill.jobs.articles.triplets import triplets
+from newsmill.jobs.articles.vocabulary import article_words, vocabulary
+from newsmill.jobs.collaborative.article_counts import article_counts
+from newsmill.jobs.collaborative.classes import class_counts, reader_classes
+from newsmill.jobs.collaborative.clusters import cluster_counts, reader_clusters
+from newsmill.jobs.collaborative.covisits import covisits
+from newsmill.jobs.collaborative.pace import pace
+from newsmill.jobs.collaborative.plsi import plsi
+from newsmill.jobs.enrichment.entities import entities, relevance
+from newsmill.jobs.enrichment.knowledge_base import knowledge_base
+from newsmill.jobs.enrichment.search_index import search_index
+from newsmill.jobs.enrichment.sentiment import lexicon, sentiment
+from newsmill.jobs.enrichment.stories import stories, story_centres
+from newsmill.jobs.enrichment.summaries import article_summaries
+from newsmill.jobs.enrichment.topics import topic_classifier, topics
+from newsmill.jobs.enrichment.voted_topics import topic_entities, voted_topics
+from newsmill.jobs.evaluation.learning import blend
+from newsmill.jobs.evaluation.sample import replay
+from newsmill.jobs.evaluation.scoreboard import evaluation
+from newsmill.jobs.lists.blocked import blocked
+from newsmill.jobs.lists.candidates import candidates
+from newsmill.jobs.lists.lists import recommendations, trending
+from newsmill.jobs.lists.snapshot_job import snapshot
+from newsmill.jobs.neural.articles.article_vectors import article_vectors
+from newsmill.jobs.neural.articles.autoencoder import autoencoder
+from newsmill.jobs.neural.articles.sentence_encoder import sentence_encoder
+from newsmill.jobs.neural.articles.sentence_vectors import sentence_vectors
+from newsmill.jobs.neural.readers.reader_vectors import reader_vectors
+from newsmill.jobs.neural.readers.user_model import user_model
+from newsmill.jobs.neural.readers.user_model_metrics import user_model_metrics
+from newsmill.jobs.readers.attribution import impression_clicks
+from newsmill.jobs.readers.crawlers import crawlers
+from newsmill.jobs.readers.histories import histories
+from newsmill.jobs.readers.holdout import holdout
+from newsmill.jobs.readers.pickup_clicks import pickup_clicks
+from newsmill.jobs.readers.pickups import pickups
+from newsmill.jobs.readers.reads import reads
+from newsmill.jobs.readers.urls import click_urls, impression_urls
+from newsmill.jobs.synthetic.desks import desks
+from newsmill.pipeline.job import Job
+from newsmill.warehouse.schemas import INPUTS
+
+JOBS: tuple[Job, ...] = (
+    articles,
+    desks,
+    click_urls,
+    impression_urls,
+    article_signatures,
+    duplicates,
+    pickups,
+    pickup_clicks,
+    impression_clicks,
+    corpus_profile,
+    crawlers,
+    knowledge_base,
+    entities,
+    relevance,
+    topic_entities,
+    voted_topics,
+    vocabulary,
+    article_words,
+    triplets,
+    autoencoder,
+    article_vectors,
+    sentence_encoder,
+    sentence_vectors,
+    topic_classifier,
+    topics,
+    story_centres,
+    stories,
+    article_summaries,
+    lexicon,
+    sentiment,
+    search_index,
+    reads,
+    histories,
+    holdout,
+    user_model,
+    reader_vectors,
+    pace,
+    article_counts,
+    covisits,
+    reader_clusters,
+    cluster_counts,
+    plsi,
+    reader_classes,
+    class_counts,
+    blocked,
+    replay,
+    blend,
+    evaluation,
+    candidates,
+    snapshot,
+    trending,
+    recommendations,
+    user_model_metrics,
+)
+# What a release holds. The rest is built only on request.
+RELEASED = tuple(job for job in JOBS if job is not user_model_metrics)
+
+TABLES = (*INPUTS, *(output.name for job in JOBS for output in job.writes))
+
+
+def writers(table: str) -> list[Job]:
+    """Give the jobs that write a table. An input table needs none."""
+    if table not in TABLES:
+        close = difflib.get_close_matches(table, TABLES, 1)
+        cure = f"Did you mean {close[0]}?" if close else "newsmill build --list names them all."
+        raise InputError(f"There is no table {table}. {cure}")
+    return [job for job in JOBS if any(output.name == table for output in job.writes)]

@@ -1,0 +1,97 @@
+"""Many small sets, such as articles' labels: exact Jaccard, and a search for the most similar."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from newsmill.models.similarity.lsh import band_keys, collision_chance
+from newsmill.models.similarity.minhash import hash_tokens, signatures
+from newsmill.warehouse.columns import owners, spans
+
+# Each round's rows and bands. A set's best match may share several common members with it, or one
+# rare one. Long bands find the first kind, whose short bands' buckets are crowded, and offer few
+# others. So they come first, and most searches end with them.
+ROUNDS = ((4, 16), (3, 16), (3, 48), (2, 16), (2, 48), (1, 16))
+# Each band draws its rows from these.
+MINIMA = 128
+# A search ends once it would so rarely have missed a set as similar as its best.
+MISS = 0.003
+# A set is compared with at most this many of a bucket, however many share a label.
+MAX_BUCKET = 20
+
+Index = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class Sets:
+    """Non-empty sets of strings, known by number. Set i is `members[offsets[i]:offsets[i + 1]]`."""
+
+    def __init__(self, members: pa.Array, offsets: np.ndarray, seed: int) -> None:
+        columns = members.dictionary_encode().indices.to_numpy()
+        self._matrix = csr_array((np.ones(len(columns), np.int8), columns.copy(), offsets))
+        self._matrix.sort_indices()
+        self._sizes = np.diff(offsets)
+        minima = signatures(hash_tokens(members), offsets, MINIMA, seed).T
+        random = np.random.default_rng(seed)
+        self._rounds = [
+            [self._band(minima[random.choice(MINIMA, rows, False)], random) for _ in range(bands)]
+            for rows, bands in ROUNDS
+        ]
+
+    def _band(self, minima: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """Give the sets in order of their buckets, and each set's bucket's start and size there."""
+        keys = band_keys(minima.T, len(minima))[:, 0] >> 24
+        # Of the sets that share the same members with another, the smallest is the most similar.
+        # So a crowded bucket offers its smallest, with ties in a new order for each band.
+        ranks = self._sizes.clip(max=255) << 16 | random.integers(2**16, size=len(keys))
+        order = np.argsort(keys << 24 | ranks, kind="stable").astype(np.int32)
+        bounds = np.flatnonzero(np.r_[True, np.diff(keys[order]) != 0, True])
+        counts = np.diff(bounds)
+        start, size = np.empty(len(keys), np.int32), np.empty(len(keys), np.uint8)
+        start[order] = bounds[:-1].repeat(counts)
+        size[order] = counts.clip(max=MAX_BUCKET).repeat(counts)
+        return order, start, size
+
+    def __len__(self) -> int:
+        return len(self._sizes)
+
+    def jaccard(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Give the exact index of each pair of sets. The two arrays broadcast."""
+        left, right = np.broadcast_arrays(left, right)
+        common = self._matrix[left.ravel()].multiply(self._matrix[right.ravel()])
+        shared = np.diff(common.indptr).reshape(left.shape)
+        return shared / (self._sizes[left] + self._sizes[right] - shared)
+
+    def nearest(self, wanted: np.ndarray, index: Index) -> tuple[np.ndarray, ...]:
+        """Give each wanted set's best matches, as places in `wanted`, sets and their index.
+
+        `index(places, sets)` verifies candidates, among which is each set itself. 0 rules one out.
+        """
+        searching, best = np.arange(len(wanted)), np.zeros(len(wanted))
+        found, whole = [], []
+        for (rows, _), bands in zip(ROUNDS, self._rounds, strict=True):
+            places, sets = self._candidates(wanted[searching], bands)
+            places = searching[places]
+            indices = index(places, sets)
+            np.maximum.at(best, places, indices)
+            found.append((places, sets, indices))
+            # A crowded bucket may have held a better match, so it doesn't count.
+            whole.append((rows, sum(size[wanted] < MAX_BUCKET for *_, size in bands)))
+            miss = np.prod([1 - collision_chance(best, *shape) for shape in whole], 0)
+            searching = np.flatnonzero(miss > MISS)
+        places, sets, indices = map(np.concatenate, zip(*found, strict=True))
+        tied = (indices == best[places]) & (indices > 0)
+        places, sets = self._distinct(places[tied], sets[tied])
+        return places, sets, best[places]
+
+    def _candidates(self, wanted: np.ndarray, bands: list) -> tuple[np.ndarray, np.ndarray]:
+        places, sets = [], []
+        for order, start, size in bands:
+            members, offsets = spans(start[wanted], start[wanted] + size[wanted])
+            places.append(owners(offsets))
+            sets.append(order[members])
+        return self._distinct(np.concatenate(places), np.concatenate(sets))
+
+    def _distinct(self, places: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.divmod(np.unique(places * len(self) + sets), len(self))

@@ -1,0 +1,129 @@
+"""The lists in Valkey or Redis. A list is one JSON value, so it is replaced whole."""
+
+import json
+import os
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from newsmill.errors import NewsmillError
+from newsmill.releases.delivery.lists import Lists, list_offsets
+from newsmill.releases.delivery.settings import PASSWORD_VARIABLE, DeliverySettings
+from newsmill.warehouse.columns import to_lists
+
+TIMEOUT_SECONDS = 30
+
+
+def write(lists: Lists, settings: DeliverySettings, owner: str) -> int:
+    """Give the number of readers. `owner` names the warehouse."""
+    try:
+        import valkey
+    except ImportError:
+        raise NewsmillError("this needs an extra: pip install '.[valkey]'") from None
+
+    password = os.environ.get(PASSWORD_VARIABLE) or None
+    tls: dict[str, Any] = {"ssl_check_hostname": True} if settings.uses_tls else {}
+    try:
+        with valkey.Valkey.from_url(
+            settings.valkey_url, password=password, socket_timeout=TIMEOUT_SECONDS, **tls
+        ) as server:
+            _claim(server, settings.valkey_prefix, owner)
+            return _write(server, lists, settings.valkey_prefix)
+    except valkey.AuthenticationError:
+        state = "refuses the password in" if password else "wants a password: put it in"
+        raise NewsmillError(f"the server {state} {PASSWORD_VARIABLE}") from None
+    except valkey.ValkeyError as error:
+        # A server quotes the arguments of a command that it doesn't know, and those of AUTH too.
+        said = str(error).partition(", with args")[0]
+        raise NewsmillError(said) from None
+
+
+def _claim(server: Any, prefix: str, owner: str) -> None:
+    """Mark a prefix by a key's name, which even a full server gives, and with no further right."""
+    own = f"{prefix}:owner:{owner}".encode()
+
+    def marks() -> set[bytes]:
+        return set(server.scan_iter(match=f"{prefix}:owner:*", count=10_000))
+
+    if not (found := marks()):
+        server.set(own, "[]")
+        # Another warehouse may have done the same meanwhile.
+        if (found := marks()) != {own}:
+            server.unlink(own)
+    if others := found - {own}:
+        mark = min(others).decode()
+        raise NewsmillError(
+            f"another warehouse delivers to the prefix {prefix}. Give this one its own in "
+            f"delivery.valkey_prefix or, if the other is gone, delete the key {mark}"
+        )
+
+
+def _write(server: Any, lists: Lists, prefix: str) -> int:
+    start = f"{prefix}:reader:"
+    changed = set(lists.changed.to_pylist() if lists.changed else ())
+    # Removal comes first, since a server that is full takes nothing else.
+    if lists.changed is None:
+        _remove_unlisted(server, lists, start)
+    else:
+        _remove_emptied(server, lists, start, changed)
+    (trending,) = _json_lists(lists.trending, np.array([0, len(lists.trending)]))
+    server.set(f"{prefix}:trending", trending)
+    count = 0
+    for part in (part for bucket in lists.buckets for part in lists.parts(bucket)):
+        if lists.changed is not None:
+            part = part.filter([reader in changed for reader in part["user_id"].to_pylist()])
+        if not len(part):
+            continue
+        offsets = list_offsets(part)
+        keys = [start + reader for reader in part["user_id"].take(offsets[:-1]).to_pylist()]
+        values = _json_lists(part.drop_columns("user_id"), offsets)
+        server.mset(dict(zip(keys, values, strict=True)))
+        count += len(keys)
+    return count
+
+
+def _remove_unlisted(server: Any, lists: Lists, start: str) -> None:
+    """Ask the server which readers it has, so that no record of past deliveries is needed."""
+    batches = ([(start + reader).encode() for reader in batch] for batch in lists.readers())
+    # Hashes take eight bytes a reader, where a set of the keys would take over a hundred.
+    listed = np.concatenate([_hashes([]), *map(_hashes, batches)])
+    listed.sort()
+    cursor = None
+    while cursor != 0:
+        cursor, keys = server.scan(cursor or 0, match=f"{start}*", count=2_000)
+        found = _hashes(keys)
+        unlisted = np.searchsorted(listed, found) == np.searchsorted(listed, found, "right")
+        if unlisted.any():
+            server.unlink(*(keys[place] for place in np.flatnonzero(unlisted)))
+
+
+def _remove_emptied(server: Any, lists: Lists, start: str, changed: set[str]) -> None:
+    emptied = set(changed)
+    for batch in lists.readers():
+        emptied.difference_update(batch)
+    if emptied:
+        server.unlink(*(start + reader for reader in emptied))
+
+
+def _hashes(keys: list[bytes]) -> np.ndarray:
+    return np.fromiter(map(hash, keys), np.int64, len(keys))
+
+
+def _json_lists(rows: pa.Table, offsets: np.ndarray) -> list[bytes]:
+    """Give an array of objects for each span of rows, without a Python loop over the rows."""
+    pieces = []
+    for number, name in enumerate(rows.column_names):
+        pieces += [f'{"," if number else "{"}"{name}":', _json(rows[name].combine_chunks())]
+    objects = pc.binary_join_element_wise(*pieces, "}", "")
+    joined = pc.binary_join(to_lists(objects, offsets), ",")
+    return pc.binary_join_element_wise("[", joined, "]", "").cast(pa.binary()).to_pylist()
+
+
+def _json(column: pa.Array) -> pa.Array:
+    if pa.types.is_string(column.type):
+        coded = column.dictionary_encode()
+        texts = [json.dumps(text, ensure_ascii=False) for text in coded.dictionary.to_pylist()]
+        return pa.array(texts, pa.string()).take(coded.indices).fill_null("null")
+    return pc.if_else(pc.is_finite(column), column.cast(pa.string()), "null").fill_null("null")

@@ -1,0 +1,57 @@
+"""What `newsmill demo` runs on: a generated wire and its resources, and synthetic desks."""
+
+import hashlib
+
+from pyspark.sql import SparkSession
+
+from newsmill.errors import InputError
+from newsmill.inputs.ingest.resources import Resource
+from newsmill.jobs.synthetic import almanac
+from newsmill.jobs.synthetic.wire import WireSettings, generate
+from newsmill.pipeline.meter import Meter, spark_step
+from newsmill.pipeline.runner import Outcome, RunSettings, Watcher
+from newsmill.releases.run_session import Inputs, RunSession
+from newsmill.settings import Settings, Values
+from newsmill.warehouse.folder import Folder
+
+# Each desk follows one category and a few topics, so that anyone can see whether its list fits.
+SETTINGS: Values = {
+    "desks": {"count": 60, "shares": {"categories": 0.1, "media_topics": 0.01}, "delay_hours": 4},
+    # So small a log has no more to teach.
+    "blend": {"moments": 60},
+}
+
+
+def inputs(run_session: RunSession, watcher: Watcher) -> Inputs:
+    """Generate the files in the warehouse, the wire only if it is not there."""
+    size, seed = run_session.settings[WireSettings], run_session.settings[RunSettings].seed
+    recipe = f"{size.model_dump_json()} {seed}"
+    folder = run_session.warehouse.demo_wire(hashlib.sha256(recipe.encode()).hexdigest()[:8])
+    if not folder.exists("_SUCCESS"):
+        if run_session.warehouse.commits.last_number():
+            raise InputError(
+                f"{run_session.warehouse.root.address} holds other articles or clicks, and the "
+                "demo's invented ones must not join them. Give -w a new folder."
+            )
+        write_wire(run_session.spark, folder, run_session.settings, watcher)
+    resources = run_session.warehouse.demo_resources
+    contents: dict[Resource, tuple[str, bytes]] = {
+        "wikipedia": ("encyclopedia.xml", almanac.encyclopedia(size.wire(seed))),
+        "topic-tree": ("topics.json", almanac.topic_tree()),
+        "thesaurus": ("thesaurus.jsonl", almanac.thesaurus()),
+    }
+    for name, content in contents.values():
+        resources.write(name, content)
+    paths = [(flag, (resources / name).address) for flag, (name, _) in contents.items()]
+    return [("articles", folder.address), *paths]
+
+
+def write_wire(spark: SparkSession, folder: Folder, settings: Settings, watcher: Watcher) -> None:
+    watcher.started("wire")
+    with Meter(lambda: watcher.advanced(spark_step())) as meter:
+        counters = generate(spark, folder, settings[WireSettings], settings[RunSettings].seed)
+        folder.write("_SUCCESS", b"")
+    rows = {name: n for name in ("articles", "files") if isinstance(n := counters[name], int)}
+    watcher.finished(
+        Outcome("wire", "built", rows, seconds=meter.seconds, peak_bytes=meter.peak_bytes)
+    )

@@ -1,0 +1,102 @@
+"""Puts a run and the current release to the same test, and holds the run back if it fails."""
+
+import logging
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from newsmill.errors import HeldBack
+from newsmill.jobs import registry
+from newsmill.jobs.evaluation.gate import GateSettings, judge
+from newsmill.jobs.evaluation.judging import MOMENT_METRICS
+from newsmill.jobs.evaluation.learning import BlendSettings
+from newsmill.jobs.evaluation.scoreboard import evaluation
+from newsmill.jobs.readers.histories import HistorySettings
+from newsmill.jobs.readers.holdout import HoldoutSettings
+from newsmill.pipeline.meter import Meter, spark_step
+from newsmill.pipeline.refreshing import trained_tables
+from newsmill.pipeline.runner import Outcome, Runner, Watcher
+from newsmill.releases import report
+from newsmill.settings import Settings
+from newsmill.warehouse.records import Check, Counters, Release, Run
+from newsmill.warehouse.schemas import HOLDOUT, STORIES
+from newsmill.warehouse.store import Warehouse
+from newsmill.warehouse.view import View
+
+
+@dataclass(frozen=True)
+class Gate:
+    warehouse: Warehouse
+    settings: Settings
+    start_spark: Callable[[], SparkSession]
+    watcher: Watcher
+
+    def admit(self, run: Run, draft: Release, force: bool) -> None:
+        """Record the gate's checks in the draft, and raise `HeldBack` if they bar it."""
+        current = self.warehouse.releases.last()
+        if current and current.tables == draft.tables:
+            return
+        rival, unjudged = None, []
+        try:
+            if current and self._can_compete(current, draft):
+                rival = self._replayed(run, current, draft)
+        except Exception:
+            # Models that no longer work, as after an upgrade, must not bar their successors.
+            logging.exception("The current models could not be replayed")
+            detail = "Its models could not be replayed. The run's log says why."
+            unjudged = [Check(name="the current release", passed=None, detail=detail)]
+            self.watcher.finished(Outcome("gate", "off", reason="the current models fail"))
+        draft.checks = judge(self.warehouse, draft, rival, self.settings[GateSettings]) + unjudged
+        faults = [f"{c.name}: {c.detail}" for c in draft.checks if c.passed is False]
+        if faults and current and not force:
+            path = report.write(self.warehouse, draft, published=False)
+            raise HeldBack(
+                f"The gate held this run back, and release {current.number} stays current. It "
+                f"fails on {' And on '.join(faults)} See {path}, or publish it with --force."
+            )
+        excuse = "It is forced" if current else "A first run is published"
+        for fault in faults:
+            self.watcher.note(f"{excuse}, though it fails on {fault}")
+
+    def _can_compete(self, current: Release, draft: Release) -> bool:
+        """Hold if both have a test, and the current models learned nothing from the new one."""
+        if HOLDOUT.name not in current.tables or MOMENT_METRICS.name not in draft.tables:
+            return False
+        old, new = (View(self.warehouse, r).read(HOLDOUT.name) for r in (current, draft))
+        return old["test_from"][0].as_py() <= new["test_from"][0].as_py()
+
+    def _replayed(self, run: Run, current: Release, draft: Release) -> pa.Table | None:
+        """Give `moment_metrics` of the current models on the draft's test, if they differ."""
+        # Both get the same stories, or only one of them might pay for the cap on a story.
+        test = {table.name: draft.tables.get(table.name) for table in (HOLDOUT, STORIES)}
+        kept = trained_tables(registry.RELEASED, current) | test
+        runner = Runner(
+            self.warehouse, run, self._settings_of(current), self.start_spark, Watcher()
+        )
+        self.watcher.started("gate")
+        with Meter(lambda: self.watcher.advanced(spark_step())) as meter:
+            runner.build(registry.JOBS, [evaluation], kept)
+        counters: Counters = {"summary": f"replayed the models of release {current.number}"}
+        self.watcher.finished(Outcome("gate", "built", counters=counters, seconds=meter.seconds))
+        # What is newest is this run's, not its rival's.
+        for table in runner.built.keys() & draft.tables.keys():
+            self.warehouse.mark_latest(self.warehouse.version(table, draft.tables[table]))
+        sums = runner.built.get(MOMENT_METRICS.name)
+        if sums is None or sums.id == draft.tables[MOMENT_METRICS.name]:
+            return None
+        return self.warehouse.read_table(sums)
+
+    def _settings_of(self, current: Release) -> Settings:
+        """Give the settings that its models came with, but for those that set the test."""
+        jobs = (job for job in registry.JOBS if job.trains)
+        trained = {kind.section for job in jobs for kind in job.sections.values()}
+        trained.remove(HoldoutSettings.section)
+        before = self.warehouse.runs.get(current.run).settings
+        mixed = deepcopy(self.settings)
+        mixed.update({name: before[name] for name in trained & before.keys()}, "the run's record")
+        mixed.set("blend.list_hours", self.settings[BlendSettings].list_hours, "this run")
+        mixed.set("histories.active_days", self.settings[HistorySettings].active_days, "this run")
+        return mixed

@@ -1,0 +1,257 @@
+"""How releases follow one another: after a run, a refresh or a rollback."""
+
+from collections.abc import Callable
+from datetime import UTC, date, datetime, timedelta
+
+from newsmill.errors import HeldBack, InputError
+from newsmill.inputs.ingest.until import default_until
+from newsmill.jobs import registry
+from newsmill.jobs.synthetic.desks import DeskSettings
+from newsmill.pipeline.refreshing import fixed_sections, fresh_jobs, trained_tables
+from newsmill.pipeline.runner import Runner, RunSettings
+from newsmill.releases import report
+from newsmill.releases.delivery import deliver
+from newsmill.releases.gate import Gate
+from newsmill.releases.run_session import Inputs, RunSession
+from newsmill.releases.upkeep import stored_settings
+from newsmill.releases.upkeep.freshness import FreshnessSettings
+from newsmill.releases.upkeep.models import is_superseded, rollback_target
+from newsmill.settings import LASTING, Settings, Values, differences
+from newsmill.warehouse.decisions.log import copy_to_inputs
+from newsmill.warehouse.decisions.standings import Standings
+from newsmill.warehouse.records import Release, Run
+from newsmill.warehouse.schemas import ARTICLES, INPUTS, RESTRICTIONS
+from newsmill.warehouse.store import Warehouse
+from newsmill.warehouse.view import current_release
+
+# Adds the user's settings to those of a release.
+Overlay = Callable[[Values], Settings]
+# A run that repeats an earlier one keeps its `until`. Its lists may be this much behind.
+MOST_LAG = timedelta(hours=1)
+
+
+def publish(run_session: RunSession, run: Run, force: bool = False) -> Release:
+    """Build everything, and publish it if it is new, no backfill, and passes the gate."""
+    warehouse, summary = run_session.warehouse, run_session.logbook.summary
+    _note_changed_settings(run_session, run)
+    runner = run_session.build(run, registry.RELEASED)
+    # A catalogue that is wholly withdrawn is published, so that its stories leave the lists.
+    known = (runner.built.get(table.name) for table in (ARTICLES, RESTRICTIONS))
+    if "trending" in runner.off and not any(version and version.rows for version in known):
+        raise InputError(
+            f"Nothing can be listed as of {run.until:%Y-%m-%d %H:%M} UTC: "
+            f"{runner.off['trending']}. Check the inputs and --until."
+        )
+    draft, is_judged = _draft(run_session, run, runner), False
+    while True:
+        current, fresh = warehouse.releases.last(), draft
+        is_older = current is not None and is_superseded(warehouse, run, current)
+        if current and is_older and not force:
+            return _leave_unpublished(run_session, current)
+        if not is_judged:
+            _admit(run_session, run, draft, force)
+            is_judged = True
+        goes_back = current is not None and is_older and run.number > current.run
+        later = _overtaken(run_session, run, current) if current and not goes_back else None
+        if current and later:
+            # Else a slow run would undo what a refresh has published meanwhile.
+            run_session.watcher.note(f"Release {current.number} is newer, so this run catches up.")
+        if _lags(warehouse, run, draft, (later or run).until):
+            run_session.watcher.note(
+                "No input is new, so only the lists are brought up to the present."
+            )
+            later = run_session.pin((later or run).commit, datetime.now(UTC))
+        if later:
+            fresh = _freshened(run_session, later, draft)
+        if release := _replace(run_session, current, fresh):
+            try:
+                _hand_over(run_session, release, is_new=release is not current)
+            finally:
+                summary.report = report.write(warehouse, release, published=True)
+                run_session.watcher.reported(summary.report)
+            return release
+
+
+def refresh(
+    run_session: RunSession, inputs: Inputs, until: date | str | None, over: Overlay
+) -> Release:
+    """Publish lists from the current models."""
+    base = current_release(run_session.warehouse, "refresh")
+    with run_session.saving_takedowns(inputs):
+        _take_up_settings(run_session, base, _settings_of(run_session, base), over)
+    run = run_session.ingest(inputs, until, after=base)
+    _note_changed_settings(run_session, run)
+    while not (release := _replace(run_session, base, _freshened(run_session, run, base))):
+        base = current_release(run_session.warehouse)
+        _take_up_settings(run_session, base, _settings_of(run_session, base), over)
+        run_session.watcher.note(f"Release {base.number} came meanwhile, so this starts from it.")
+        run = _caught_up(run_session, run, base) or run_session.pin(run.commit, run.until)
+    _hand_over(run_session, release, is_new=release is not base)
+    return release
+
+
+def rollback(run_session: RunSession, number: int | None, over: Overlay) -> Release:
+    """Publish lists from an earlier release's models, and from the newest inputs."""
+    warehouse = run_session.warehouse
+    target = rollback_target(warehouse, current_release(warehouse, "roll back"), number)
+    run_session.watcher.note(f"Returning to the models of release {target.number}.")
+    while True:
+        copy_to_inputs(warehouse)
+        current, commit = current_release(warehouse), warehouse.commits.last_number()
+        lasting = stored_settings.lasting(_settings_of(run_session, current))
+        _take_up_settings(run_session, target, _settings_of(run_session, target) | lasting, over)
+        run = run_session.pin(commit, _latest_moment(warehouse, current, commit))
+        release = _freshened(run_session, run, target)
+        release.number, release.rollback_run = current.number + 1, run.number
+        if warehouse.releases.create(release):
+            _hand_over(run_session, release, is_new=True)
+            return release
+
+
+def _latest_moment(warehouse: Warehouse, current: Release, commit: int) -> datetime:
+    """Include the corrections that a run stored and did not publish."""
+    published = warehouse.runs.get(current.run).commit
+    reached = [run.until for run in warehouse.runs.all() if run.commit > published]
+    now = datetime.now(UTC)
+    last_event = default_until(warehouse, commit, now)[0]
+    return min(now, max(current.until, min(max(reached, default=current.until), last_event)))
+
+
+def _lags(warehouse: Warehouse, run: Run, draft: Release, until: datetime) -> bool:
+    """Tell whether a repeated run's lists would be old, or would miss the end of an embargo."""
+    begun = run.recorded_at
+    if not run.has_own_until or default_until(warehouse, run.commit, begun)[0] <= until:
+        return False
+    standings = Standings(warehouse, draft)
+    then, now = (standings.public_rows(standings.released, time) for time in (until, begun))
+    return begun - until > MOST_LAG or bool((then != now).any())
+
+
+def _admit(run_session: RunSession, run: Run, draft: Release, force: bool) -> None:
+    warehouse, summary = run_session.warehouse, run_session.logbook.summary
+    keeper = Gate(warehouse, run_session.settings, lambda: run_session.spark, run_session.watcher)
+    try:
+        keeper.admit(run, draft, force)
+    except HeldBack:
+        summary.checks = draft.checks
+        summary.report = f"{warehouse.root.address}/{warehouse.report(run.number)}"
+        raise
+
+
+def _leave_unpublished(run_session: RunSession, current: Release) -> Release:
+    summary = run_session.logbook.summary
+    summary.status = "superseded"
+    summary.message = (
+        f"Release {current.number} has newer models, so this run is built but not published. "
+        "export --latest reads its tables, and --force publishes it."
+    )
+    run_session.watcher.note(summary.message)
+    return current
+
+
+def _hand_over(run_session: RunSession, release: Release, is_new: bool) -> None:
+    run_session.logbook.released(release, is_new, run_session.settings[FreshnessSettings])
+    for reason in run_session.logbook.summary.stale:
+        run_session.watcher.note(f"The lists are stale. {reason}")
+    deliver(run_session.warehouse, run_session.watcher.note)
+
+
+def _settings_of(run_session: RunSession, release: Release) -> Values:
+    return stored_settings.of_run(run_session.warehouse.runs.get(release.run))
+
+
+def _take_up_settings(
+    run_session: RunSession, release: Release, before: Values, over: Overlay
+) -> None:
+    """Work with a release's settings from here on."""
+    run_session.settings = over(before)
+    # The desks are what synthetic models were trained on.
+    fixed = fixed_sections(registry.JOBS) | {RunSettings.section, DeskSettings.section}
+    held = {section: values for section, values in before.items() if section in fixed}
+    if changes := differences(held, run_session.settings.values()):
+        raise InputError(
+            f"The models of release {release.number} keep their settings, but "
+            f"{', '.join(changes)}. Leave that out, or change it with newsmill run."
+        )
+
+
+def _overtaken(run_session: RunSession, run: Run, current: Release) -> Run | None:
+    """Like `_caught_up`, but also take over the rules that were changed since the run began."""
+    releases, changed = run_session.warehouse.releases, False
+    if current.number > run.kept_from:
+        is_kept = run.kept_from in releases.numbers()
+        then = _settings_of(run_session, releases.get(run.kept_from)) if is_kept else run.settings
+        for section, values in stored_settings.lasting(_settings_of(run_session, current)).items():
+            for key, value in values.items():
+                before, own = (s.get(section, {}).get(key, value) for s in (then, run.settings))
+                if value not in (before, own):
+                    run_session.settings.update({section: {key: value}}, "the current release")
+                    changed = True
+    return _caught_up(run_session, run, current) or (
+        run_session.pin(run.commit, run.until) if changed else None
+    )
+
+
+def _caught_up(run_session: RunSession, run: Run, release: Release) -> Run | None:
+    """Pin a run that sees all that a release has seen too, unless this one does."""
+    other = run_session.warehouse.runs.get(release.run)
+    until = other.until if other.until <= datetime.now(UTC) else run.until
+    if other.commit <= run.commit and until <= run.until:
+        return None
+    return run_session.pin(max(run.commit, other.commit), max(run.until, until))
+
+
+def _freshened(run_session: RunSession, run: Run, base: Release) -> Release:
+    """Build the lists from a release's models, and carry its other tables over."""
+    jobs = fresh_jobs(registry.JOBS)
+    runner = run_session.build(run, jobs, trained_tables(registry.RELEASED, base))
+    draft = _draft(run_session, run, runner)
+    carried = {table for job in registry.RELEASED if job not in jobs for table in job.tables}
+    # A server could not load a release that named a damaged model.
+    carried -= runner.failed
+    draft.tables |= {name: id for name, id in base.tables.items() if name in carried}
+    draft.off |= {name: reason for name, reason in base.off.items() if name in carried}
+    draft.checks, draft.trained_run = base.checks, base.trained_run
+    draft.rollback_run = base.rollback_run
+    return draft
+
+
+def _draft(run_session: RunSession, run: Run, runner: Runner) -> Release:
+    """Describe what was built as a release that has no number yet."""
+    tables = {name: run_session.warehouse.input_version(name, run.commit).id for name in INPUTS}
+    tables |= {name: version.id for name, version in runner.built.items()}
+    return Release(
+        number=0,
+        run=run.number,
+        trained_run=run.number,
+        until=run.until,
+        synthetic=run_session.settings[DeskSettings].count > 0,
+        tables=tables,
+        off={name: reason for name, reason in runner.off.items() if name not in tables},
+    )
+
+
+def _replace(run_session: RunSession, current: Release | None, draft: Release) -> Release | None:
+    """Publish a draft unless it changes nothing. Give None if `current` is so no longer."""
+    releases = run_session.warehouse.releases
+    if (
+        current
+        and current.tables == draft.tables
+        and not _changed_settings(run_session, current, draft)
+    ):
+        return current if current.number == releases.last_number() else None
+    release = draft.model_copy(update={"number": current.number + 1 if current else 1})
+    return release if releases.create(release) else None
+
+
+def _changed_settings(run_session: RunSession, current: Release, draft: Release) -> bool:
+    """Some settings change no table, and later commands take them from the release."""
+    before, after = (_settings_of(run_session, release) for release in (current, draft))
+    return any(before.get(name) != after.get(name) for name in LASTING)
+
+
+def _note_changed_settings(run_session: RunSession, run: Run) -> None:
+    """Most settings hold for one command, and leaving one out is easily done."""
+    current = run_session.warehouse.releases.last()
+    if changes := differences(_settings_of(run_session, current) if current else {}, run.settings):
+        run_session.watcher.note(f"Unlike the current release: {', '.join(changes)}.")

@@ -1,0 +1,209 @@
+"""The first two steps of a run: ingest and build. Commands and scripts all come here."""
+
+import json
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, date, datetime
+from functools import cached_property
+from pathlib import Path
+from tempfile import gettempdir
+from typing import Self, cast
+
+from pyspark import SparkContext
+from pyspark.sql import SparkSession
+
+from newsmill.errors import InputError, NewsmillError
+from newsmill.inputs.ingest import resources
+from newsmill.inputs.ingest.ledger import Flag
+from newsmill.inputs.ingest.resources import Resource
+from newsmill.inputs.ingest.store import store
+from newsmill.inputs.ingest.takedowns import store_takedowns
+from newsmill.inputs.ingest.until import choose_until
+from newsmill.inputs.settings import InputSettings
+from newsmill.jobs import registry
+from newsmill.jobs.neural.training.horovod_extra import require_horovod
+from newsmill.jobs.neural.training.plan import TrainingSettings
+from newsmill.jobs.synthetic.desks import DeskSettings
+from newsmill.pipeline import session
+from newsmill.pipeline.job import Job
+from newsmill.pipeline.runner import Runner, Watcher
+from newsmill.releases.delivery import deliver_takedowns
+from newsmill.releases.upkeep.logbook import Logbook
+from newsmill.settings import Settings
+from newsmill.warehouse.decisions.log import copy_to_inputs
+from newsmill.warehouse.records import Release, Run
+from newsmill.warehouse.schemas import INPUTS
+from newsmill.warehouse.store import Warehouse
+
+Inputs = Sequence[tuple[Flag | Resource, str]]
+
+
+class RunSession:
+    """Works on one warehouse with one set of settings. Spark starts when a job first needs it."""
+
+    def __init__(
+        self, warehouse: Warehouse, settings: Settings, watcher: Watcher, name: str | None = None
+    ) -> None:
+        self.warehouse = warehouse
+        self.settings = settings
+        self.watcher = watcher
+        self.logbook = Logbook(warehouse, name)
+        self._first_release = warehouse.releases.last_number()
+        logs = warehouse.logs
+        self.log = Path(
+            logs.address if logs.is_local else gettempdir(), f"{self.logbook.stamp}.log"
+        )
+        """Java needs a local file. That of a remote warehouse is copied there at the end."""
+        self.logbook.summary.log = f"{logs.address}/{self.log.name}"
+
+    def __enter__(self) -> Self:
+        self._found_spark = SparkContext._active_spark_context
+        self._ending = ExitStack()
+        work = self.logbook.summary.name or "a run"
+        self._ending.enter_context(self.warehouse.shared(work, self.watcher.note))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with self._ending:
+            if "spark" in vars(self) and self._found_spark is None:
+                self.spark.stop()
+            if not self.warehouse.logs.is_local and self.log.exists():
+                with self.log.open("rb") as log, self.warehouse.logs.writing(self.log.name) as copy:
+                    shutil.copyfileobj(log, copy)
+                self.log.unlink()
+
+    @cached_property
+    def spark(self) -> SparkSession:
+        return session.start(self.settings[session.SparkSettings], self.log, self.warehouse.root)
+
+    def ingest(
+        self, inputs: Inputs, until: date | str | None = None, after: Release | None = None
+    ) -> Run:
+        """Store the inputs, and pin them in a new run, which ends no earlier than `after` does."""
+        with self.saving_takedowns(inputs):
+            moment = None if until is None else self._moment(until)
+            if after and moment and moment < after.until <= datetime.now(UTC):
+                raise InputError(
+                    f"--until {until} is before the current release, which is as of "
+                    f"{after.until.isoformat()}. Give a later time, or go back with run --force."
+                )
+            if after is None:
+                require_horovod(self.settings[TrainingSettings].workers)
+            commit = self._store(inputs)
+        self._deliver_takedowns()
+        for table in INPUTS:
+            self.warehouse.mark_latest(self.warehouse.input_version(table, commit))
+        until, note = choose_until(self.warehouse, commit, moment, after, datetime.now(UTC))
+        if note:
+            self.watcher.note(note)
+        return self.pin(commit, until, has_own_until=moment is None and after is None)
+
+    @contextmanager
+    def saving_takedowns(self, inputs: Inputs) -> Iterator[None]:
+        """If the command fails within this, the takedowns in its articles count all the same."""
+        try:
+            yield
+        except Exception:
+            paths = [path for kind, path in inputs if kind == "articles"]
+            reading = self.settings[InputSettings]
+            # What stopped the command must not be hidden by a failure here.
+            with suppress(Exception):
+                if paths and (
+                    n := store_takedowns(self.warehouse, paths, reading, lambda: self.spark)
+                ):
+                    articles = f"{n:,} article{'s' * (n != 1)}"
+                    self.watcher.note(
+                        f"The takedowns and embargoes of {articles} are stored anyway."
+                    )
+                self._deliver_takedowns()
+            raise
+
+    def pin(self, commit: int, until: datetime, has_own_until: bool = False) -> Run:
+        """Record a run of these settings."""
+        # Spark's properties may hold credentials, and change no result.
+        values = self.settings.recorded()
+        del values[session.SparkSettings.section]
+        while True:
+            number = self.warehouse.runs.last_number() + 1
+            run = Run(
+                number=number,
+                commit=commit,
+                until=until,
+                settings=values,
+                name=self.logbook.name_for(number),
+                kept_from=self._first_release,
+                has_own_until=has_own_until,
+            )
+            if self.warehouse.runs.create(run):
+                break
+        if self.logbook.summary.run is None:
+            self.logbook.take_up(run)
+            self._note_kept_settings()
+        return run
+
+    def build(
+        self, run: Run, wanted: Iterable[Job], kept: Mapping[str, str | None] | None = None
+    ) -> Runner:
+        """Bring the wanted jobs, and all that they need, up to date.
+
+        The tables in `kept` are not built. Each has the version given there, or is off if None.
+        """
+        self._keep_desks_apart(run.commit)
+        runner = Runner(self.warehouse, run, self.settings, lambda: self.spark, self.watcher)
+        return runner.build(registry.JOBS, wanted, kept or {})
+
+    def _store(self, inputs: Inputs) -> int:
+        last = self.warehouse.commits.last_number()
+        if not inputs and not last:
+            raise InputError(
+                f"{self.warehouse.root.address} holds nothing yet. "
+                "Give --articles, --clicks or --impressions, or try newsmill demo."
+            )
+        files = [(cast(Flag, kind), path) for kind, path in inputs if kind not in resources.READERS]
+        self._keep_desks_apart(last, real_given=any(kind != "articles" for kind, _ in files))
+        resources.store(self.warehouse, inputs, lambda: self.spark, self.watcher)
+        copy_to_inputs(self.warehouse)
+        reading = self.settings[InputSettings]
+        synthetic = self.settings[DeskSettings].count > 0
+        return store(self.warehouse, files, reading, lambda: self.spark, self.watcher, synthetic)
+
+    def _deliver_takedowns(self) -> None:
+        """They wait for no job and no gate. A failure is left to the release's own delivery."""
+        try:
+            deliver_takedowns(self.warehouse, self.watcher.note)
+        except NewsmillError as error:
+            self.watcher.note(str(error))
+
+    def _note_kept_settings(self) -> None:
+        if kept := self.settings.kept():
+            texts = {name: json.dumps(value, ensure_ascii=False) for name, value in kept.items()}
+            values = (
+                f"{name} = {text[:200]}{'…' * (len(text) > 200)}" for name, text in texts.items()
+            )
+            self.watcher.note(f"Kept from the current release: {'; '.join(values)}.")
+
+    def _keep_desks_apart(self, commit: int, real_given: bool = False) -> None:
+        if not self.settings[DeskSettings].count:
+            return
+        logs = (
+            self.warehouse.input_version(name, commit)
+            for name in ("clicks", "impressions", "published")
+        )
+        if real_given or any(log.rows for log in logs):
+            raise InputError(
+                "Synthetic readers are never mixed with real ones. Leave out --synthetic-users "
+                "(desks.count), or use a warehouse that holds only articles."
+            )
+
+    def _moment(self, until: date | str) -> datetime:
+        try:
+            moment = datetime.fromisoformat(str(until))
+        except ValueError:
+            raise InputError(
+                f"--until {until} is not a time. Write it as 2025-03-01 or 2025-03-01T06:00+01:00."
+            ) from None
+        if not 1900 <= moment.year <= 2199:
+            raise InputError(f"--until {until}: give a year from 1900 to 2199.")
+        zone = moment.tzinfo or self.settings[InputSettings].zone
+        return moment.replace(tzinfo=zone).astimezone(UTC)

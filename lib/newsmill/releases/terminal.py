@@ -1,0 +1,118 @@
+"""Shows a run as it goes: a bar for the job at hand, and a line for each that is done."""
+
+import time
+from collections import Counter
+from textwrap import wrap
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from newsmill.pipeline.meter import Step
+from newsmill.pipeline.runner import Outcome, Watcher
+from newsmill.releases.formatting import duration, gigabytes, printable
+
+NAME_WIDTH = 18
+# Without a terminal to redraw, a long job says this often how far it is.
+QUIET_SECONDS = 30
+
+
+class Terminal(Watcher):
+    def __init__(self, live: bool = True, quiet: bool = False) -> None:
+        self.console = Console(markup=False, highlight=False, emoji=False, quiet=quiet)
+        self._live = live and self.console.is_interactive
+        self._bar: Progress | None = None
+        self.outcomes: list[Outcome] = []
+        self._started = self._spoke = time.monotonic()
+        self.job = ""
+
+    def started(self, job: str) -> None:
+        self.job, self._spoke = job, time.monotonic()
+        if self._live:
+            self._bar = Progress(
+                SpinnerColumn(),
+                TextColumn(f"{job:{NAME_WIDTH}}"),
+                TimeElapsedColumn(),
+                BarColumn(24),
+                TextColumn("{task.description}", style="dim"),
+                console=self.console,
+                transient=True,
+                refresh_per_second=4,
+            )
+            self._bar.add_task("", total=None)
+            self._bar.start()
+
+    def advanced(self, step: Step | None) -> None:
+        if step is None:
+            return
+        done, total, label = step
+        if bar := self._bar:
+            # Rich stops a task's clock when it is full, but more stages may follow.
+            bar.update(bar.task_ids[0], completed=done, total=total + 0.01, description=label)
+        elif time.monotonic() - self._spoke > QUIET_SECONDS:
+            self._spoke = time.monotonic()
+            self.console.print(f"  {self.job:{NAME_WIDTH}} {label}", style="dim")
+
+    def finished(self, outcome: Outcome) -> None:
+        self.clear()
+        self.outcomes.append(outcome)
+        if outcome.state in ("off", "needless"):
+            return
+        built = outcome.state == "built"
+        line = Text.assemble(
+            ("✓ ", "green") if built else "· ",
+            f"{outcome.job:{NAME_WIDTH}} ",
+            f"{duration(outcome.seconds) if built else 'up to date':>11}  ",
+            (_details(outcome), "dim"),
+        )
+        self.console.print(line, style=None if built else "dim", soft_wrap=True)
+        for note in outcome.notes:
+            self.note(note)
+
+    def note(self, text: str) -> None:
+        # A path stays whole, so that it can be copied.
+        width = max(self.console.width - 4, 20)
+        for line in wrap(printable(text), width, break_long_words=False, break_on_hyphens=False):
+            self.console.print(f"    {line}", style="yellow", soft_wrap=True)
+
+    def reported(self, path: str) -> None:
+        self.console.print(f"The report is {printable(path)}", soft_wrap=True)
+
+    def clear(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+
+    def summary(self) -> None:
+        """Say what was switched off and why, and what the whole took."""
+        off: dict[str, list[str]] = {}
+        for outcome in self.outcomes:
+            if outcome.state == "off":
+                off.setdefault(outcome.reason, []).append(outcome.job)
+        for reason, jobs in off.items():
+            self.console.print(f"- Switched off ({reason}): {', '.join(jobs)}", style="yellow")
+        states = Counter(outcome.state for outcome in self.outcomes)
+        peak = max((outcome.peak_bytes for outcome in self.outcomes), default=0)
+        memory = f", at most {gigabytes(peak)} of memory" if peak else ""
+        self.console.print(
+            f"\n{states['built']} built and {states['skipped']} up to date in "
+            f"{duration(time.monotonic() - self._started)}{memory}."
+        )
+
+
+def _details(outcome: Outcome) -> str:
+    if summary := outcome.counters.get("summary"):
+        return str(summary)
+    own = list(outcome.rows) == [outcome.job]
+    parts = [_counted(n, "rows" if own else name) for name, n in outcome.rows.items()]
+    for name, value in outcome.counters.items():
+        if isinstance(value, list) and value:
+            parts.append(f"{name.replace('_', ' ')} {value[0]:.4g} → {value[-1]:.4g}")
+    return ", ".join(parts)
+
+
+def _counted(count: int, name: str) -> str:
+    name = name.replace("_", " ")
+    if not name.endswith("s"):
+        return f"{_counted(count, 'rows')} of {name}"
+    return f"{count:,} {name.removesuffix('s') if count == 1 else name}"

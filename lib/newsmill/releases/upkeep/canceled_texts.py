@@ -1,0 +1,136 @@
+"""Removing cancelled articles' texts from every file. The caller has the warehouse to itself.
+
+All other copies of a text come from `article_versions`, so that table loses it last. A text that is
+still there marks work to do, also for a `clean` that follows a killed one.
+"""
+
+from collections.abc import Callable, Collection
+from contextlib import closing
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from newsmill.models.analysis import indexing
+from newsmill.releases import report
+from newsmill.releases.upkeep.served import blank_texts
+from newsmill.warehouse import databases, upkeep
+from newsmill.warehouse.among import Among
+from newsmill.warehouse.decisions.canceled import BLANKED, DROPPED, without_texts
+from newsmill.warehouse.decisions.reasons import shortened, without_names
+from newsmill.warehouse.decisions.rules import TEXT_FIELDS
+from newsmill.warehouse.decisions.standings import Standings
+from newsmill.warehouse.records import Files
+from newsmill.warehouse.schemas import ARTICLE_VERSIONS, RECOMMENDATIONS, SEARCH_INDEX, TEXT
+from newsmill.warehouse.store import Warehouse
+from newsmill.warehouse.upkeep import Rewriter
+
+# Left in the place of a text, since a version that had one outranks those that had none.
+STAND_IN = " "
+
+Edit = Callable[[str, pa.Table], pa.Table]
+
+
+def remove(warehouse: Warehouse) -> int:
+    """Count the articles that still had a text. The replaced files are left for `upkeep.sweep`."""
+    canceled = Standings(warehouse, warehouse.releases.last()).canceled()
+    if not len(canceled):
+        return 0
+    ids, headlines = _with_text(warehouse, canceled)
+    if ids:
+        _remove_stored(warehouse, pa.array(ids, TEXT), headlines)
+    posted = blank_texts(warehouse, set(canceled.to_pylist()), _hollowed)
+    return len(ids | posted)
+
+
+def _with_text(warehouse: Warehouse, canceled: pa.Array) -> tuple[set[str], set[str]]:
+    """Give those of the articles whose versions still have a text, and all their headlines."""
+    versions = warehouse.input_version(ARTICLE_VERSIONS.name, warehouse.commits.last_number())
+    fields, ids, headlines = ["article_id", *TEXT_FIELDS, "notes"], set(), set()
+    for batch in warehouse.batches(versions, fields, Among("article_id", canceled)):
+        for row in batch.to_pylist():
+            if row != _hollowed(row):
+                ids.add(row["article_id"])
+                headlines.add(row["headline"])
+    return ids, headlines - {None, "", STAND_IN}
+
+
+def _hollowed(version: dict) -> dict:
+    """Give a row of `article_versions`, or a posted article, without its texts."""
+    texts = {field: STAND_IN for field in TEXT_FIELDS if version.get(field)}
+    return version | texts | ({"notes": []} if version.get("notes") else {})
+
+
+def _remove_stored(warehouse: Warehouse, ids: pa.Array, headlines: set[str]) -> None:
+    _rewrite_reports(warehouse, headlines)
+    for name in warehouse.root.sizes("staging"):
+        # A job that resumes needs only its checkpoint, which holds weights.
+        if not name.endswith(".npz"):
+            warehouse.root.remove(name)
+    quoted = set(map(shortened, headlines))
+
+    def reworded(_: str, rows: pa.Table) -> pa.Table:
+        reasons = without_names(rows["reason"], quoted, lambda named: np.zeros(len(named), bool))
+        return rows.set_column(rows.schema.get_field_index("reason"), "reason", reasons)
+
+    def hollowed(_: str, rows: pa.Table) -> pa.Table:
+        is_canceled = pc.is_in(rows["article_id"], ids)
+        changed = list(map(_hollowed, rows.filter(is_canceled).to_pylist()))
+        places = np.argsort(np.argsort(is_canceled.to_numpy(), kind="stable"))
+        others = rows.filter(pc.invert(is_canceled))
+        return pa.concat_tables([others, pa.Table.from_pylist(changed, rows.schema)]).take(places)
+
+    # Reasons come before `articles`, by whose headlines they are hidden until then.
+    _Tables(warehouse, reworded).rewrite_outputs(lambda name, _: name == RECOMMENDATIONS.name)
+    _Indexes(warehouse, ids.to_pylist()).rewrite_outputs(lambda name, _: name == SEARCH_INDEX.name)
+    derived = _Tables(warehouse, lambda table, rows: without_texts(table, rows, ids))
+    derived.rewrite_outputs(lambda name, _: name in (*BLANKED, *DROPPED))
+    _Tables(warehouse, hollowed).rewrite_commits(lambda name, _: name == ARTICLE_VERSIONS.name)
+
+
+def _rewrite_reports(warehouse: Warehouse, headlines: Collection[str]) -> None:
+    folder = warehouse.root / "reports"
+    for name in folder.names():
+        page = folder.read(name).decode()
+        if (changed := report.without_headlines(page, headlines)) != page:
+            folder.write(name, changed.encode())
+
+
+class _Tables(Rewriter):
+    """Rewrites the Parquet files in which an edit changes any row."""
+
+    def __init__(self, warehouse: Warehouse, edit: Edit) -> None:
+        super().__init__(warehouse)
+        self._edit = edit
+
+    def _rewritten(self, table: str, files: Files, path: str) -> tuple[str, int]:
+        is_changed, lost = False, 0
+        for rows in upkeep.read_file(self._warehouse, files, path):
+            edited = self._edit(table, rows)
+            is_changed, lost = is_changed or edited != rows, lost + len(rows) - len(edited)
+        if not is_changed:
+            return path, 0
+        batches = (self._edit(table, b) for b in upkeep.read_file(self._warehouse, files, path))
+        return upkeep.write_file(self._warehouse, table, batches), lost
+
+
+class _Indexes(Rewriter):
+    """Rewrites the search indexes that hold any of some articles."""
+
+    def __init__(self, warehouse: Warehouse, ids: list[str]) -> None:
+        super().__init__(warehouse)
+        self._ids = set(ids)
+
+    def _rewritten(self, table: str, files: Files, path: str) -> tuple[str, int]:
+        root, old = (
+            self._warehouse.root,
+            databases.Shards(self._warehouse.root, (path,), files.checksums),
+        )
+        with closing(old.connect()) as index:
+            held = [name for name, *_ in indexing.digests(index) if name in self._ids]
+        if not held:
+            return path, 0
+        new = f"{self._warehouse.new_data(table)}/{path.rpartition('/')[2]}"
+        with databases.writing(root, new, old) as index:
+            indexing.update(index, ({"article_id": name, "card": None} for name in held))
+        return new, 0

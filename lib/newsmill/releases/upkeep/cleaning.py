@@ -1,0 +1,108 @@
+"""Removing what no kept release uses, and the texts of cancelled articles."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from newsmill.releases.upkeep import canceled_texts
+from newsmill.releases.upkeep.folding import fold
+from newsmill.releases.upkeep.models import is_superseded, last_of_each
+from newsmill.releases.upkeep.retention import RetentionSettings, drop_old
+from newsmill.releases.upkeep.served import drop_counted
+from newsmill.warehouse import upkeep
+from newsmill.warehouse.records import Manifest, Release
+from newsmill.warehouse.store import Warehouse
+
+ENDED = ("published", "unchanged", "superseded")
+BETWEEN_STEPS = timedelta(hours=12)
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    kept: list[int]
+    releases: int
+    jobs: int
+    events: int
+    texts: int
+    freed_bytes: int
+
+
+def clean(warehouse: Warehouse, keep: int, retention: RetentionSettings) -> Cleaned:
+    """Keep the `keep` newest releases, and the last one of the `keep` newest models.
+
+    The caller has the warehouse to itself.
+    """
+    size, releases = sum(warehouse.root.sizes().values()), warehouse.releases.all()
+    kept = {r.number: r for r in [*releases[-keep:], *last_of_each(warehouse)[:keep]]}
+    for release in releases:
+        if release.number not in kept:
+            warehouse.releases.remove(release.number)
+
+    current = releases[-1] if releases else None
+    pending, jobs = _pending_runs(warehouse, current), upkeep.manifests(warehouse)
+    roots = [version for release in kept.values() for version in release.tables.values()]
+    used = _with_inputs(jobs, [*roots, *(id for id, job in jobs.items() if job.run in pending)])
+    upkeep.remove_manifests(warehouse, jobs.keys() - used)
+
+    runs = pending | {run for r in kept.values() for run in (r.run, r.trained_run)}
+    # The last run stays, so that its number is never given again.
+    _keep_runs(warehouse, runs | {warehouse.runs.last_number()})
+    # Rewriting needs room, so this comes first too. Staging has the checkpoints of training.
+    upkeep.sweep(warehouse, staging=not pending)
+    if current:
+        drop_counted(warehouse, current)
+    events = drop_old(warehouse, current, retention) if current else 0
+    texts = canceled_texts.remove(warehouse)
+    fold(warehouse, _named_commits(warehouse, [*used, *warehouse.latest().values()]))
+    upkeep.sweep(warehouse, staging=False)
+    freed = size - sum(warehouse.root.sizes().values())
+    removed = len(releases) - len(kept)
+    return Cleaned(sorted(kept), removed, len(jobs.keys() - used), events, texts, max(freed, 0))
+
+
+def _pending_runs(warehouse: Warehouse, current: Release | None) -> set[int]:
+    """Give the runs that may yet be published, and those that may be between two steps."""
+    numbers, now, pending = set(warehouse.runs.numbers()), datetime.now(UTC), set()
+    for summary in warehouse.summaries.all():
+        if summary.run is None or summary.run not in numbers or summary.status in ENDED:
+            continue
+        goes_on = not summary.exit_status and now - summary.written_at < BETWEEN_STEPS
+        run = warehouse.runs.get(summary.run)
+        if goes_on or current is None or not is_superseded(warehouse, run, current):
+            pending.add(summary.run)
+    return pending
+
+
+def _with_inputs(jobs: dict[str, Manifest], ids: Iterable[str]) -> set[str]:
+    """Add every version that these were built from."""
+    found, waiting = set(), list(ids)
+    while waiting:
+        if (version := waiting.pop()) not in found:
+            found.add(version)
+            waiting += jobs[version].inputs.values() if version in jobs else []
+    return found
+
+
+def _keep_runs(warehouse: Warehouse, kept: set[int]) -> None:
+    """Remove the other runs. Logs and summaries stay from the day of the oldest kept one."""
+    for number in set(warehouse.runs.numbers()) - kept:
+        warehouse.root.remove(warehouse.report(number))
+        warehouse.runs.remove(number)
+    runs = warehouse.runs.all()
+    if not runs:
+        return
+    day = min(run.recorded_at for run in runs).date()
+    for summary in warehouse.summaries.all():
+        if summary.written_at.date() < day:
+            warehouse.summaries.remove(summary.name)
+    for name in warehouse.logs.names():
+        if not name.endswith(".log"):
+            for events in set(warehouse.logs.names(name)) - {f"run-{number}" for number in kept}:
+                warehouse.logs.remove(f"{name}/{events}")
+        elif name < f"{day:%Y%m%d}":
+            warehouse.logs.remove(name)
+
+
+def _named_commits(warehouse: Warehouse, versions: list[str]) -> set[int]:
+    named = {int(id.removeprefix("inputs/")) for id in versions if id.startswith("inputs/")}
+    return named | {run.commit for run in warehouse.runs.all()} | {warehouse.commits.last_number()}

@@ -1,0 +1,79 @@
+"""Removing readers from every stored version. The caller has the warehouse to itself."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from newsmill.releases import report
+from newsmill.releases.upkeep.models import last_of_each
+from newsmill.releases.upkeep.served import blank_readers
+from newsmill.warehouse import upkeep
+from newsmill.warehouse.forgotten import Markers
+from newsmill.warehouse.schemas import CLICKS, IMPRESSIONS
+from newsmill.warehouse.store import Warehouse
+from newsmill.warehouse.upkeep import Sieve
+
+
+def convert_plain_markers(warehouse: Warehouse) -> None:
+    """Take the unkeyed hashes of warehouse format 1 off the disk."""
+    if warehouse.forgotten.has_plain():
+        warehouse.raise_format()
+        warehouse.forgotten.convert_plain()
+
+
+def erase(warehouse: Warehouse, pending: Markers, given: Sequence[str] = ()) -> int:
+    """Rewrite each file that has rows of the pending readers, and count the rows.
+
+    `given` are those whose ids are known, which saves a search for them.
+    """
+    users = _ids(warehouse, pending, given)
+    _keep_out_later_rows(warehouse, users)
+    # First, since the rows are what leads a later try to the readers' ids.
+    shown = _remove_reports(warehouse, users)
+    # By digest, since a reader of an earlier `forget` may be in the server's log alone.
+    lines = blank_readers(warehouse, pending.at_any_time())
+    sieve = Sieve(warehouse, "user_id", pc.field("user_id").isin(users))
+    if users:
+        sieve.rewrite_commits(lambda _, files: files.reader_column)
+        sieve.rewrite_outputs(lambda _, files: files.reader_column)
+    upkeep.sweep(warehouse, staging=True)
+    for release in last_of_each(warehouse):
+        if release.trained_run in shown:
+            report.write(warehouse, release, published=True)
+    return sieve.removed + lines
+
+
+def _ids(warehouse: Warehouse, pending: Markers, given: Sequence[str]) -> list[str]:
+    """Add the readers of an earlier `forget` that never ended, of whom only digests are known."""
+    others = pending.all - {marker for user in given for marker in pending.of(user)}
+    return sorted({*given, *(filter(pending.of, upkeep.readers(warehouse)) if others else ())})
+
+
+def _keep_out_later_rows(warehouse: Warehouse, users: Sequence[str]) -> None:
+    """A wrong clock or zone dates old rows after the `forget`, and they must not return either."""
+    markers, commit = warehouse.forgotten.markers(), warehouse.commits.last_number()
+    is_theirs = pc.field("user_id").isin(pa.array(users, pa.string()))
+    # By day, so that one stray row doesn't keep the reader out for years.
+    days = defaultdict(set)
+    for table in (CLICKS, IMPRESSIONS):
+        version = warehouse.input_version(table.name, commit)
+        rows = warehouse.read_table(version, ["user_id", str(table.time_column)], is_theirs)
+        for user, time in zip(*rows.to_pydict().values(), strict=True):
+            if time and not markers.keep_out(user, time):
+                days[user, time.date()].add(time)
+    for (user, _), times in days.items():
+        warehouse.forgotten.add_span(user, min(times), max(times))
+
+
+def _remove_reports(warehouse: Warehouse, users: Sequence[str]) -> Collection[int]:
+    """Remove the reports that name any of these readers, and give their runs."""
+    runs = []
+    for run in warehouse.runs.numbers():
+        path = warehouse.report(run)
+        page = warehouse.root.read(path).decode() if warehouse.root.exists(path) else ""
+        if any(report.names_reader(page, user) for user in users):
+            warehouse.root.remove(path)
+            runs.append(run)
+    return runs

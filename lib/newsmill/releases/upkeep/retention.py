@@ -1,0 +1,51 @@
+"""Dropping old clicks."""
+
+from datetime import UTC, datetime, timedelta
+from typing import ClassVar
+
+import pyarrow.compute as pc
+from pydantic import Field
+
+from newsmill.inputs.ingest.until import CLICK_GAP, without_strays
+from newsmill.releases.upkeep.freshness import EVENTS
+from newsmill.settings import Section
+from newsmill.warehouse.records import Release
+from newsmill.warehouse.schemas import INPUTS
+from newsmill.warehouse.store import Warehouse
+from newsmill.warehouse.upkeep import Sieve
+
+
+class RetentionSettings(Section):
+    """What `newsmill clean` drops of the inputs."""
+
+    section: ClassVar[str] = "retention"
+
+    click_days: float = Field(0, ge=0, le=36_500)
+    """Clicks, impressions and clients' articles are kept for this long. 0 keeps them all."""
+
+
+def drop_old(warehouse: Warehouse, current: Release, settings: RetentionSettings) -> int:
+    """Remove the dated events that are too old from every input commit, and count them."""
+    commits = warehouse.history(warehouse.commits.last_number())
+    hours = [h for c in commits for name in c.tables.keys() & EVENTS for h in c.tables[name].hours]
+    if not settings.click_days or not hours:
+        return 0
+    # Neither a silent feed, a wrong --until nor clicks from a wrong clock may empty the log.
+    last = min(without_strays(hours, CLICK_GAP)[-1].last, current.until, datetime.now(UTC))
+    horizon = last - timedelta(days=settings.click_days)
+    # One for each table, since commits may share files.
+    times = {table: str(INPUTS[table].time_column) for table in EVENTS}
+    sieves = {t: Sieve(warehouse, time, pc.field(time) < horizon) for t, time in times.items()}
+    for commit in commits:
+        tables = dict(commit.tables)
+        for table in tables.keys() & EVENTS:
+            added = tables[table]
+            if added.earliest and added.earliest >= horizon:
+                continue
+            tables[table] = kept = sieves[table].rewrite(table, added)
+            kept.hours = [hour for hour in added.hours if hour.last >= horizon]
+            if not kept.rows:
+                kept.paths, kept.checksums = [], {}
+        if tables != commit.tables:
+            warehouse.commits.replace(commit.model_copy(update={"tables": tables}))
+    return sum(sieve.removed for sieve in sieves.values())

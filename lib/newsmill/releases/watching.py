@@ -1,0 +1,87 @@
+"""A run at a terminal, with all noise in a log file and a summary at the end."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from newsmill.errors import NewsmillError
+from newsmill.pipeline.failures import cause
+from newsmill.releases.run_session import RunSession
+from newsmill.releases.terminal import Terminal
+from newsmill.settings import Settings
+from newsmill.warehouse.records import JobSummary
+from newsmill.warehouse.store import Warehouse
+
+INTERRUPTED = 130
+
+
+@contextmanager
+def watched(
+    warehouse: Warehouse, settings: Settings, terminal: Terminal, name: str | None = None
+) -> Iterator[RunSession]:
+    """Give a session, and sum up after it. An unforeseen failure logs its traceback."""
+    run_session = RunSession(warehouse, settings, terminal, name)
+    with (
+        _explained(run_session, terminal),
+        run_session,
+        _summed_up(run_session, terminal),
+        _logged(run_session, terminal),
+    ):
+        yield run_session
+    terminal.summary()
+
+
+@contextmanager
+def _logged(run_session: RunSession, terminal: Terminal) -> Iterator[None]:
+    run_session.log.parent.mkdir(exist_ok=True)
+    handler = logging.FileHandler(run_session.log, encoding="utf-8", delay=True)
+    logging.root.addHandler(handler)
+    logging.captureWarnings(True)
+    try:
+        with _explained(run_session, terminal, logged=True):
+            yield
+    finally:
+        terminal.clear()
+        logging.captureWarnings(False)
+        logging.root.removeHandler(handler)
+        with suppress(OSError):
+            handler.close()
+
+
+@contextmanager
+def _explained(run_session: RunSession, terminal: Terminal, logged: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except (NewsmillError, BrokenPipeError):
+        raise
+    except Exception as error:
+        cure = "Running again resumes."
+        if "No space left on device" in str(error):
+            cure = "Free some space, as newsmill clean does, and running again resumes."
+        elif logged:
+            logging.exception("The run failed")
+            cure = f"The details are in {run_session.logbook.summary.log}. {cure}"
+        raise NewsmillError(
+            f"{terminal.job or 'the run'} failed: {cause(error)}. {cure}"
+        ) from error
+
+
+@contextmanager
+def _summed_up(run_session: RunSession, terminal: Terminal) -> Iterator[None]:
+    def close(exit_status: int, message: str) -> None:
+        jobs = {
+            done.job: JobSummary.model_validate(vars(done))
+            for done in terminal.outcomes
+            if done.state != "needless"
+        }
+        run_session.logbook.close(jobs, exit_status, message)
+
+    run_session.logbook.start()
+    try:
+        yield
+    except (NewsmillError, KeyboardInterrupt) as error:
+        # What stopped the run may stop its summary too, and must not be hidden by that.
+        with suppress(Exception):
+            close(getattr(error, "exit_status", INTERRUPTED), str(error) or "Interrupted.")
+        raise
+    close(0, "")

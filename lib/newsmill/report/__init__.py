@@ -1,6 +1,0 @@
-"""One HTML file for each run, which needs no other file, no script and no network."""
-
-from newsmill.report.page import write
-from newsmill.report.written import names_reader, without_headlines
-
-__all__ = ["names_reader", "without_headlines", "write"]

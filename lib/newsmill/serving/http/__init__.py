@@ -1,0 +1,1 @@
+"""The routes, and the checks on what they are sent."""

@@ -1,0 +1,280 @@
+"""What a site may send, and its limits."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from hashlib import blake2b
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    create_model,
+)
+from pydantic_core import from_json
+
+from newsmill.inputs.fields import posted
+from newsmill.inputs.fields.statuses import DOUBT
+from newsmill.inputs.fields.times import OPEN_ENDED
+from newsmill.inputs.records import Unreadable
+from newsmill.inputs.settings import InputSettings
+from newsmill.serving import clock
+from newsmill.serving.article import Article, has_text, revised
+from newsmill.serving.article_index import ArticleIndex
+from newsmill.serving.server_state import ServerState, named_in
+from newsmill.warehouse.decisions.rules import Statement
+from newsmill.warehouse.event_log.log_lines import Event, Kind
+from newsmill.warehouse.schemas import ARTICLES, FOREVER, INTEGER, LONG, TEXT, TEXTS, TIME
+
+MAX_BODY_BYTES = 4 * 2**20
+MAX_EVENTS = {"clicks": 10_000, "impressions": 1000, "articles": 100}
+MAX_SHOWN = 200
+MAX_UNKNOWN_IN_BODY = 10_000
+MAX_ID = 2000
+MAX_K = 100
+MAX_EXCLUDED = 500
+MAX_TARGETS = 20
+AHEAD_MINUTES = 5
+AHEAD = f"it is over {AHEAD_MINUTES} minutes ahead: check the sender's clock"
+SOURCE = "POST /articles"
+TICK = timedelta(microseconds=1)
+
+
+class Refusal(Exception):
+    """A request that is at fault."""
+
+    def __init__(self, field: str, cause: str, status: int = 422) -> None:
+        self.field, self.cause, self.status = field, cause, status
+
+
+class Limits(BaseModel):
+    """What times and statuses are judged by."""
+
+    inputs: InputSettings
+    now: datetime
+
+
+def _from_number(given: object) -> object:
+    return str(given) if type(given) is int else given
+
+
+def _as_id(given: object) -> object:
+    return given.strip() if isinstance(given, str) else _from_number(given)
+
+
+def _in_utc(time: datetime, info: ValidationInfo) -> datetime:
+    assert info.context
+    if info.field_name in OPEN_ENDED and time.year >= FOREVER.year:
+        return FOREVER
+    if not 1900 <= time.year <= FOREVER.year:
+        raise ValueError(f"give a year from 1900 to {FOREVER.year}")
+    zone = time.tzinfo or info.context.inputs.zone_of(info.field_name or "")
+    return time.replace(tzinfo=zone).astimezone(UTC)
+
+
+def _is_ahead(time: datetime, limits: Limits) -> bool:
+    return time > limits.now + timedelta(minutes=AHEAD_MINUTES)
+
+
+def _not_ahead(time: datetime, info: ValidationInfo) -> datetime:
+    assert info.context
+    if _is_ahead(time, info.context):
+        raise ValueError(AHEAD)
+    return time
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty")
+    return text
+
+
+Id = Annotated[
+    str,
+    StringConstraints(max_length=MAX_ID),
+    AfterValidator(_filled),
+    BeforeValidator(_as_id),
+]
+Time = Annotated[datetime, AfterValidator(_in_utc)]
+Past = Annotated[Time, AfterValidator(_not_ahead)]
+Ids = Annotated[list[Id], Field(max_length=MAX_SHOWN)]
+
+
+class _Sent(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class _Click(_Sent):
+    user_id: Id
+    article_id: Id
+    at: Past | None = Field(None, validation_alias=AliasChoices("at", "clicked_at"))
+
+
+class _Impression(_Sent):
+    user_id: Id
+    article_ids: Annotated[Ids, Field(min_length=1)]
+    clicked: Ids | None = None
+    impression_id: Id | None = None
+    at: Past | None = Field(None, validation_alias=AliasChoices("at", "shown_at"))
+
+
+class _Text(_Sent):
+    text: Annotated[str, AfterValidator(_filled)]
+    headline: str | None = None
+    language: str | None = None
+    targets: Annotated[list[Id], Field(max_length=MAX_TARGETS)] | None = None
+
+
+_TYPES: dict[Any, Any] = {
+    TEXT: str,
+    TEXTS: list[Annotated[str, BeforeValidator(_from_number)]],
+    TIME: Time,
+    INTEGER: Annotated[int, Field(ge=0, lt=2**31)],
+    LONG: Annotated[int, Field(ge=0, lt=2**63)],
+}
+_FIELDS: dict[str, Any] = {
+    **{f.name: (_TYPES[f.type] | None, None) for f in ARTICLES.schema if f.name != "source"},
+    "article_id": (Id, ...),
+    "status": (Annotated[str, BeforeValidator(_from_number)] | None, None),
+}
+_SHAPES: dict[Kind, type[_Sent]] = {
+    "clicks": _Click,
+    "impressions": _Impression,
+    "articles": create_model("_Article", __base__=_Sent, **_FIELDS),
+}
+_MOMENT: TypeAdapter[datetime] = TypeAdapter(Time)
+
+
+def events(kind: Kind, body: bytes, server_state: ServerState) -> list[Event]:
+    """Give the events of a body. One fault refuses them all. Articles still need `in_turn`."""
+    given = _parsed(body)
+    entries = given if isinstance(given, list) else [given]
+    if len(entries) > MAX_EVENTS[kind]:
+        raise Refusal("body", f"it has over {MAX_EVENTS[kind]:,} {kind}: send them in parts", 413)
+    now, found, limits = datetime.now(UTC), [], _limits(server_state)
+    for number, entry in enumerate(entries):
+        try:
+            event = _SHAPES[kind].model_validate(entry, context=limits).model_dump()
+            found.append(_version(event, limits) if kind == "articles" else _dated(event, now))
+        except (ValidationError, Refusal) as error:
+            fault = (
+                error if isinstance(error, Refusal) else refusal(error.errors()[0], _SHAPES[kind])
+            )
+            place = f"[{number}].{fault.field}" if entries is given else fault.field
+            raise Refusal(place.removesuffix(".") or "body", fault.cause) from None
+    named = {name for event in found for name in named_in(event)}
+    if sum(name not in server_state.article_index.numbers for name in named) > MAX_UNKNOWN_IN_BODY:
+        cause = f"it names over {MAX_UNKNOWN_IN_BODY:,} unknown articles: send it in parts"
+        raise Refusal("body", cause, 413)
+    return found
+
+
+def text(body: bytes) -> tuple[Event, list[str] | None]:
+    """Give a text to annotate as a row of `articles`, and its targets."""
+    try:
+        given = _Text.model_validate(_parsed(body))
+    except ValidationError as error:
+        fault = refusal(error.errors()[0], _Text)
+        raise Refusal(fault.field or "body", fault.cause) from None
+    row = {"headline": given.headline, "body": given.text, "language": given.language}
+    try:
+        article = _article({"article_id": "text", **row}, InputSettings())
+    except Refusal as fault:
+        raise Refusal("text", fault.cause) from None
+    return {k: v for k, v in article.items() if k not in ("status", DOUBT)}, given.targets
+
+
+def moment(text: str, server_state: ServerState) -> datetime:
+    """Read a query's `at`, where a plus that was not escaped has become a space."""
+    try:
+        mended = re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d(:?\d\d)?$)", r"\1+", text)
+        return _MOMENT.validate_python(mended, context=_limits(server_state))
+    except ValidationError as error:
+        raise Refusal("at", refusal(error.errors()[0]).cause) from None
+
+
+def refusal(error: Any, shape: type[BaseModel] | None = None) -> Refusal:
+    """Word one of pydantic's errors."""
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])
+    cause = error["msg"].removeprefix("Value error, ")
+    if shape and error["type"] in ("extra_forbidden", "model_type"):
+        cause = f"give an object whose fields are among {', '.join(shape.model_fields)}"
+    return Refusal(place.removeprefix(".")[:200], cause[0].lower() + cause[1:])
+
+
+def _parsed(body: bytes) -> object:
+    try:
+        return from_json(body, allow_inf_nan=False)
+    except ValueError as error:
+        raise Refusal("body", f"it is not JSON: {error}", 400) from None
+
+
+def _limits(server_state: ServerState) -> Limits:
+    now = max(datetime.now(UTC), server_state.release.until)
+    return Limits(inputs=InputSettings(**server_state.published.settings["inputs"]), now=now)
+
+
+def _dated(event: Event, now: datetime) -> Event:
+    event["at"] = event["at"] or now
+    if "article_ids" in event:
+        if not set(event["clicked"] or ()) <= set(event["article_ids"]):
+            raise Refusal("clicked", "it names an article that article_ids lacks")
+        event["clicked"] = event["clicked"] and list(dict.fromkeys(event["clicked"]))
+        # A page may show several lists at one moment.
+        shown = blake2b("\n".join(event["article_ids"]).encode(), digest_size=4).hexdigest()
+        usual = f"{event['user_id']}@{event['at'].isoformat()}#{shown}"
+        event["impression_id"] = event["impression_id"] or usual
+    return event
+
+
+def _version(given: Event, limits: Limits) -> Event:
+    """A takedown counts whatever date it carries, so one that is ahead is dated by its arrival."""
+    row = _article(given, limits.inputs)
+    if "updated_at" in row and _is_ahead(row["updated_at"], limits):
+        if not Statement.of(row).is_takedown:
+            raise Refusal("updated_at", AHEAD)
+        del row["updated_at"]
+    return row
+
+
+def _article(given: Event, inputs: InputSettings) -> Event:
+    """Clean an article as ingest does one of a table. Why a doubt withholds it is under `DOUBT`."""
+    texts = {k: v.strip() for k, v in given.items() if isinstance(v, str) and k != "article_id"}
+    row = {field: value for field, value in (given | texts).items() if value or value == 0}
+    if len(row) == 1:
+        raise Refusal("headline", "the article has an id and nothing else")
+    try:
+        kept, doubt = posted.article(row, inputs)
+    except Unreadable as error:
+        raise Refusal("body", str(error)) from None
+    return {field: value for field, value in (kept | {DOUBT: doubt}).items() if value or value == 0}
+
+
+def in_turn(rows: list[Event], article_index: ArticleIndex) -> Iterator[Event]:
+    """Give each version its time of arrival, and a date if it has none."""
+    latest: dict[str, Article | None] = {}
+    now = datetime.now(UTC)
+    for place, given in enumerate(rows):
+        name, arrival = given["article_id"], now + place * TICK
+        old = latest.get(name) or article_index.articles.get(article_index.numbers.get(name, -1))
+        implied = {"sent_at": arrival, "updated_at": _implied_date(given, old, arrival)}
+        row = {**implied, **given, "received_at": arrival, "source": SOURCE}
+        latest[name] = revised(old, row) or old
+        yield row
+
+
+def _implied_date(row: Event, old: Article | None, now: datetime) -> datetime:
+    if not has_text(row):
+        return now
+    if old is None:
+        return min(row.get("published_at", now), now)
+    # The version before may be dated by a fast clock.
+    return clock.moment(old.updated_at) + TICK if old.updated_at >= clock.hours(now) else now

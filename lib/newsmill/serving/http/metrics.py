@@ -1,0 +1,64 @@
+"""What Prometheus is told."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from newsmill.serving.clock import wall
+from newsmill.serving.following import Follower
+from newsmill.serving.service import Service
+from newsmill.serving.stores.store import StoreDown
+
+BUCKETS = (0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+
+
+class Metrics(Collector):
+    def __init__(self, service: Service, follower: Follower) -> None:
+        self._service, self._follower = service, follower
+        self.registry = own = CollectorRegistry()
+        self.events = Counter(
+            "newsmill_events", "Events that were accepted", ["kind"], registry=own
+        )
+        seconds = Histogram(
+            "newsmill_request_seconds",
+            "The time to answer",
+            ["route", "status"],
+            buckets=BUCKETS,
+            registry=own,
+        )
+        self._seconds = cache(seconds.labels)
+        ProcessCollector(registry=own)
+        own.register(self)
+
+    def answered(self, route: str, status: int, seconds: float) -> None:
+        self._seconds(route, status).observe(seconds)
+
+    def collect(self) -> Iterator[Metric]:
+        service, server_state = self._service, self._service.server_state
+        age = (wall() - server_state.published.until) * 3600
+        for name, meaning, value in [
+            ("release", "The release that is served", server_state.release.number),
+            ("release_age_seconds", "The time since the release's --until", age),
+            (
+                "clock_seconds",
+                "The time of the newest counted event",
+                server_state.clock.now * 3600,
+            ),
+            ("store_up", "0 while everyone gets the trending list", not service.store_fault),
+            ("log_up", "0 while events can't be logged", not service.is_log_failing),
+            ("warehouse_up", "0 while the warehouse can't be followed", not self._follower.faults),
+        ]:
+            yield GaugeMetricFamily(f"newsmill_{name}", meaning, float(value))
+        if service.trial and not service.store_fault:
+            wins = CounterMetricFamily(
+                "newsmill_wins", "Readers won by interleaving", labels=["ranker"]
+            )
+            with suppress(StoreDown):
+                standing = service.trial.standing()
+                for ranker, count in zip(standing["rankers"], standing["wins"], strict=True):
+                    wins.add_metric([ranker], count)
+                yield wins

@@ -1,0 +1,85 @@
+"""The top stories and what is hot, from the candidates of the lists and their live counts."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from newsmill.models.analysis.cards import Card, key
+from newsmill.models.analysis.search import Query
+from newsmill.models.inference.decay import TO_HOURLY
+from newsmill.serving.archive import Archive, recency
+from newsmill.serving.candidates import Moment
+from newsmill.serving.server_state import ServerState
+from newsmill.serving.stores.counts import COLUMNS, SPANS, TIME
+
+STORIES, HOT, MAX_MEMBERS = 8, 6, 200
+
+NAMES: dict[str, Callable[[Card], Iterable[str | None]]] = {
+    "entity": lambda card: card.entities,
+    "topic": lambda card: [card.topic_name or card.topic] if card.topic else card.categories[:1],
+    "author": lambda card: card.creators,
+    "provider": lambda card: [card.provider],
+}
+
+
+@dataclass(frozen=True)
+class Story:
+    cards: list[Card]
+    """The most read, and then the others from the newest."""
+    reads: float
+
+
+@dataclass(frozen=True)
+class Overview:
+    stories: list[Story]
+    hot: dict[str, list[tuple[str, float]]]
+
+
+def hourly_reads(server_state: ServerState, moment: Moment) -> dict[str, float]:
+    """Give the most read and the newest articles, with their reads an hour."""
+    numbers, _ = server_state.candidates.choose(moment, None)
+    records = server_state.stories.records[numbers]
+    decay = np.exp2((records[:, [TIME]] - moment.counted) / SPANS)
+    rates = (records[:, COLUMNS["clicks"]] * decay) @ TO_HOURLY
+    return dict(
+        zip((server_state.article_index.ids[n] for n in numbers), rates.tolist(), strict=True)
+    )
+
+
+def overview(reads: Mapping[str, float], archive: Archive) -> Overview:
+    cards = archive.cards(reads)
+    told: dict[str | int, list[Card]] = defaultdict(list)
+    for card in cards:
+        told[card.story_id or archive.group(card)].append(card)
+    stories = [Story(own, sum(reads[card.article_id] for card in own)) for own in told.values()]
+    stories.sort(key=lambda s: (s.reads, len(s.cards), max(map(recency, s.cards))), reverse=True)
+    weighed = [(card, reads[card.article_id]) for card in cards]
+    return Overview(
+        [_completed(story, reads, archive) for story in stories[:STORIES]],
+        {kind: heaviest(kind, weighed, HOT) for kind in ("topic", "author", "provider")},
+    )
+
+
+def heaviest(
+    kind: str, cards: Iterable[tuple[Card, float]], length: int
+) -> list[tuple[str, float]]:
+    """Sum the cards' weights by a kind of name, in any spelling that a filter takes as one."""
+    sums: dict[str, float] = defaultdict(float)
+    spellings: dict[str, str] = {}
+    for card, weight in cards:
+        for name in {spellings.setdefault(key(n), n) for n in NAMES[kind](card) if n}:
+            sums[name] += weight
+    found = sorted(sums.items(), key=lambda entry: (-entry[1], entry[0]))
+    return [(name, weight) for name, weight in found[:length] if weight > 0]
+
+
+def _completed(story: Story, reads: Mapping[str, float], archive: Archive) -> Story:
+    """Add the story's articles that are no candidates, and leave out near-duplicates."""
+    lead = max(story.cards, key=lambda card: (reads[card.article_id], recency(card)))
+    hits = (
+        archive.search(Query(labels={"story": lead.story_id}), MAX_MEMBERS) if lead.story_id else []
+    )
+    others = [card for card, _ in hits if archive.group(card) != archive.group(lead)]
+    return Story([lead, *others], story.reads)

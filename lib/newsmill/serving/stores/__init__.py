@@ -1,0 +1,1 @@
+"""The tables that clicks change, in this process or in Valkey."""

@@ -1,0 +1,28 @@
+"""Removing cancelled articles' texts from rows of any table."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from newsmill.warehouse.decisions.rules import TEXT_FIELDS
+
+BLANKED = {
+    "articles": (*TEXT_FIELDS, "notes"),
+    "article_versions": (*TEXT_FIELDS, "notes"),
+    "snapshot": ("headline",),
+}
+# Their rows are made of an article's words.
+DROPPED = ("article_summaries", "article_words", "entities")
+
+
+def without_texts(table: str, rows: pa.Table, canceled: pa.Array) -> pa.Table:
+    if not len(canceled) or not (table in BLANKED or table in DROPPED):
+        return rows
+    is_canceled = pc.is_in(rows["article_id"], canceled)
+    if table in DROPPED:
+        return rows.filter(pc.invert(is_canceled))
+    for name in set(BLANKED[table]) & set(rows.column_names):
+        kind = rows[name].type
+        blank = pa.scalar([] if pa.types.is_list(kind) else None, kind)
+        place = rows.schema.get_field_index(name)
+        rows = rows.set_column(place, rows.field(place), pc.if_else(is_canceled, blank, rows[name]))
+    return rows

@@ -1,0 +1,1 @@
+"""The server's log of clicks, impressions and articles."""

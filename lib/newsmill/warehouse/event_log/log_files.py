@@ -1,0 +1,118 @@
+"""The files of the server's log: `<kind>-<writer>/<offset of the first byte>.jsonl`.
+
+A stream is one writer's events of one kind. It only grows, and is cut into files between lines. So
+an offset names an event for good, in the warehouse and in a spool alike.
+"""
+
+import fcntl
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import cast
+
+from newsmill.warehouse.event_log import log_lines
+from newsmill.warehouse.event_log.log_lines import KINDS, Edits, Kind
+from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.forgotten import Markers
+
+# In a stream's folder on the writer's disk. The writer holds it for as long as it lives.
+LOCK = ".lock"
+STREAM = re.compile(rf"(?:{'|'.join(KINDS)})-[\w-]+")
+_FILE = re.compile(rf"({STREAM.pattern})/(\d{{16}})\.jsonl")
+
+
+@dataclass(frozen=True, order=True)
+class LogFile:
+    stream: str
+    start: int
+    size: int = 0
+    """When it was listed."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.stream}/{self.start:016}.jsonl"
+
+    @property
+    def kind(self) -> Kind:
+        return cast(Kind, self.stream.partition("-")[0])
+
+    @property
+    def end(self) -> int:
+        return self.start + self.size
+
+    def read(self, folder: Folder, offset: int = 0) -> bytes:
+        """Give its bytes from an offset of the stream on, as far as they were listed."""
+        skipped = max(offset - self.start, 0)
+        if not folder.is_local:
+            # In one request, since `forget` may replace the file between two.
+            return folder.read(self.name)[skipped : self.size]
+        with folder.open(self.name) as file:
+            file.seek(skipped)
+            return file.read(max(self.size - skipped, 0))
+
+    def whole_lines(self, folder: Folder, offset: int) -> "LogFile":
+        """Give the file up to its last newline, which is not sought before `offset`."""
+        content = log_lines.whole(self.read(folder, offset))
+        return replace(self, size=max(offset - self.start, 0) + len(content))
+
+
+def listed(folder: Folder, stream: str = "") -> list[LogFile]:
+    """Give the files of one stream or of all, in order."""
+    found = ((_FILE.fullmatch(name), size) for name, size in folder.sizes(stream).items())
+    return sorted(LogFile(match[1], int(match[2]), size) for match, size in found if match)
+
+
+@contextmanager
+def abandoned(folder: Folder, stream: str) -> Iterator[bool]:
+    """Tell whether nobody can append to a stream here, and if so keep other claimants off."""
+    try:
+        lock = os.open(f"{folder.address}/{stream}/{LOCK}", os.O_RDWR) if folder.is_local else None
+    except FileNotFoundError:
+        lock = None
+    if lock is None:
+        yield True
+        return
+    try:
+        is_free = False
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_free = True
+        yield is_free
+    finally:
+        os.close(lock)
+
+
+def blank(folder: Folder, file: LogFile, markers: Markers) -> int:
+    """Overwrite the lines that these markers keep out with spaces, and count them."""
+    if file.kind == "articles" or not markers:
+        return 0
+    return edit(folder, file, lambda content: log_lines.kept_out(content, markers))
+
+
+def edit(folder: Folder, file: LogFile, find_edits: Callable[[bytes], Edits]) -> int:
+    """Overwrite some lines, and count them."""
+    try:
+        content = folder.read(file.name)
+        edits = find_edits(content)
+        if edits and folder.is_local:
+            _edit_in_place(f"{folder.address}/{file.name}", edits)
+        elif edits:
+            changed = bytearray(content)
+            for offset, line in edits.items():
+                changed[offset : offset + len(line)] = line
+            folder.write(file.name, bytes(changed))
+    except FileNotFoundError:
+        return 0
+    return len(edits)
+
+
+def _edit_in_place(path: str, edits: Edits) -> None:
+    """A server may be appending, and would go on with the old file if it were replaced."""
+    with open(path, "r+b") as file:
+        for offset, line in edits.items():
+            file.seek(offset)
+            file.write(line)
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,0 +1,1 @@
+"""Checksums, and what happens when a stored file does not match its own."""

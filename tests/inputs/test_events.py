@@ -1,0 +1,42 @@
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from newsmill.inputs.files import input_file, sources
+
+LOG = "user,item,time,Event\nu,a,1741000000,Click\nu,,never,scroll\nu,c,1741000000,\n"
+
+
+@pytest.mark.parametrize("types", [["click"], "CLICK, tap"])
+def test_other_events_are_left_out_in_one_reject(read, types):
+    found = read(LOG, "clicks", event_types=types)
+    assert [click["article_id"] for click in found.clicks] == ["a"]
+    reason = "left out: 2 rows whose event type is not in inputs.event_types"
+    assert found.reasons == {None: reason}
+
+
+def test_a_mixture_without_a_filter_is_refused_before_any_row(read, monkeypatch):
+    monkeypatch.setattr(input_file, "BLOCK_BYTES", 1)
+    log = "user,item,time,event\n" + "u,a,1741000000,click\n" * 9000
+    assert len(read(log, "clicks").clicks) == 9000
+    found = read(log + "u,a,1741000000,share\n", "clicks")
+    assert not found.clicks
+    assert "inputs.event_types" in found.reasons[None]
+
+
+def test_the_column_can_be_named_or_ignored(read):
+    log = "user,item,time,k\nu,a,1741000000,1\nu,b,1741000000,2\n"
+    assert len(read(log, "clicks", log_columns={"event_type": "k"}, event_types=[2]).clicks) == 1
+    assert "log_columns.event_type" in read(log, "clicks", event_types=[2]).reasons[None]
+    assert len(read(LOG, "clicks", log_columns={"event_type": ""}).clicks) == 2
+
+
+def test_the_pieces_of_a_file_agree_on_the_mixture_and_the_count(read, tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "PIECE_BYTES", 1000)
+    events = [{"type": "click"}] * 70 + [{"type": "share"}] * 30
+    log = {"user": range(100), "item": range(100), "ts": [1741000000] * 100, "event": events}
+    pq.write_table(pa.table(log), tmp_path / "log", row_group_size=10)
+    assert not read(tmp_path / "log", "clicks").clicks
+    found = read(tmp_path / "log", "clicks", event_types=["click"])
+    assert len(found.clicks) == 70
+    assert [reject["reason"][:17] for reject in found.rejects] == ["left out: 30 rows"]

@@ -1,0 +1,107 @@
+"""A rejected version still keeps the earlier one from readers, until a mended version comes."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from inputs.test_restrictions import MARCH, g2, newsml, ninjs, nitf, table, will_change
+from newsmill.inputs.fields import rejected
+from newsmill.warehouse.decisions import rules
+from newsmill.warehouse.schemas import FOREVER
+
+NOW, PAST, AHEAD = datetime(2100, 1, 1, tzinfo=UTC), "2025-01-01T00:00:00Z", "2150-01-01T00:00:00Z"
+DEEP = "<div>" * 300 + "Text"
+ENCODED = '<inlineData encoding="gzip">Text</inlineData>'
+EMBARGOES = {
+    "table": lambda time: table(embargoed_until=time),
+    "dated table": lambda time: table(embargoed_until=time, updated_at=MARCH),
+    "both dates": lambda time: table(embargoed_until=time, updated_at=time),
+    "g2": lambda time: g2(f"<embargoed>{time}</embargoed>"),
+    "newsml": lambda time: newsml(will_change("Usable", time)),
+    "nitf": lambda time: nitf(f'<date.release norm="{time}"/>'),
+    "ninjs": lambda time: ninjs(embargoed=time),
+}
+EXPIRIES = {
+    "table": lambda time: table(expires_at=time, updated_at=MARCH),
+    "g2": lambda time: g2(f"<expires>{time}</expires>"),
+    "newsml": lambda time: newsml(will_change("Withheld", time)),
+    "nitf": lambda time: nitf(f'<date.expire norm="{time}"/>'),
+    "ninjs": lambda time: ninjs(expires=time),
+}
+
+
+@pytest.fixture
+def is_public_after(read):
+    """Give files on successive days, after a version that is public."""
+
+    def is_public_after(*contents):
+        rows = [
+            row | {"received_at": datetime(2025, 4, day, tzinfo=UTC)}
+            for day, content in enumerate([table(headline="Old"), *contents], 1)
+            for row in read(content).articles
+        ]
+        found = rules.standing(map(rules.Statement.of, rows))
+        begins, ends = found.embargoed_until or NOW, found.expires_at or FOREVER
+        return rules.is_public(found.status, NOW, begins, ends, NOW)
+
+    return is_public_after
+
+
+@pytest.mark.parametrize(
+    ("version", "harmless"),
+    [(make, PAST) for make in EMBARGOES.values()] + [(make, AHEAD) for make in EXPIRIES.values()],
+)
+def test_an_unreadable_time_hides_the_article_until_it_is_mended(
+    read, is_public_after, version, harmless
+):
+    [reject] = read(version("after lunch")).rejects
+    assert "is not a date and time" in reject["reason"]
+    assert reject["reason"].endswith(rejected.KEPT)
+    assert not is_public_after(version("after lunch"))
+    assert is_public_after(version("after lunch"), version(harmless))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param(table(deleted="maybe"), id="an unreadable flag"),
+        pytest.param(table(embargoed_until=AHEAD, urgency="high"), id="an embargo"),
+        pytest.param(table(expires_at=PAST, published_at="noon"), id="an expiry"),
+        pytest.param(table(published_at=AHEAD, version="two"), id="a scheduled date"),
+        pytest.param(table(editor_note="Embargoed", version="two"), id="an embargo in words"),
+        pytest.param(table(embargoed_until=AHEAD, body_html=DEEP), id="faulty markup"),
+        pytest.param(table(embargoed_until=AHEAD, tags=list(range(1001))), id="over a limit"),
+        pytest.param(ninjs(pubstatus="embargoed", firstcreated="noon"), id="a wire's status"),
+        pytest.param(ninjs(embargoed=AHEAD, body_html=DEEP), id="a wire's markup"),
+        pytest.param(g2(f"<expires>{PAST}</expires>", content=ENCODED), id="a wire's encoding"),
+    ],
+)
+def test_a_rejected_version_leaves_its_restriction_and_no_text(read, is_public_after, content):
+    found = read(content)
+    [row], [reject] = found.articles, found.rejects
+    assert reject["reason"].endswith(rejected.KEPT)
+    assert not rules.Statement.of(row).is_described
+    assert not is_public_after(content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        ninjs(pubstatus="canceled", body_html=DEEP),
+        g2('<pubStatus qcode="stat:withheld"/>', content=ENCODED),
+        newsml('<Status FormalName="Canceled"/>').replace(
+            "</NewsLines>",
+            '</NewsLines><ContentItem><Encoding Notation="gzip">'
+            "<DataContent>Text</DataContent></Encoding></ContentItem>",
+        ),
+    ],
+    ids=["ninjs", "g2", "newsml"],
+)
+def test_a_takedown_counts_though_its_text_is_unreadable(is_public_after, content):
+    assert not is_public_after(content)
+
+
+@pytest.mark.parametrize("content", [table(urgency="high"), ninjs(firstcreated="noon")])
+def test_a_rejected_version_that_restricts_nothing_leaves_nothing(read, content):
+    found = read(content)
+    assert (len(found.articles), len(found.rejects)) == (0, 1)

@@ -1,0 +1,49 @@
+from dataclasses import replace
+from pathlib import Path
+
+from indexed import FOUND, REPORTS, build, report
+from newsmill.models.analysis.search import Index, Query
+from newsmill.pipeline.job import Predecessor
+from newsmill.warehouse.schemas import STORIES
+
+
+def search(shards, *query):
+    return Index(shards.connect()).search(Query(*query), 10, lambda name: True)
+
+
+def file_of(shards):
+    return Path(shards.root.address, shards.paths[0]).read_bytes()
+
+
+def test_an_update_indexes_only_what_changed_and_equals_a_fresh_index(frame, context):
+    first = build(frame, context, tables=set(FOUND) - {STORIES})
+    assert context.counters["indexed"] == 8
+    assert b"ylophon" not in file_of(first)
+    assert b"ferri" in file_of(first)
+
+    reports = [
+        REPORTS[0],
+        REPORTS[1] | {"status": "withheld"},
+        REPORTS[2] | {"body": "Supporters arrive."},
+        REPORTS[4] | {"embargoed_until": None},
+        *REPORTS[5:],
+        report("c1", None, None, language=None, categories=[None], published_at=None),
+    ]
+    fresh = build(frame, replace(context, staging=context.staging / "fresh"), reports)
+    context.staging /= "later"
+    context.predecessor = lambda: Predecessor(1, {}, None, None, lambda _: first)
+    later = build(frame, context, reports)
+
+    # a3 and c1 have new text, the rest of the story has joined it, and a2 and a4 are gone.
+    counts = [context.counters[name] for name in ("indexed", "relabelled", "removed")]
+    assert counts == [2, 4, 2]
+    for query in [["bridge"], ["supporters"], ["fans"], ["", {"story": "bridge"}], [""]]:
+        assert search(later, *query) == search(fresh, *query)
+    assert [card.article_id for card, _ in search(later, "zeppelin")] == ["a5"]
+    assert not any(word in file_of(later) for word in (b"Ferries", b"erri", b"koln", b"Br\xc3"))
+
+
+def test_the_description_stands_in_where_all_analysis_is_off(frame, context):
+    shards = build(frame, context, [report("a", "Tolls", "Up.", description="They rise.")], ())
+    [(card, _)] = search(shards, "rising")
+    assert (card.summary, card.entities, card.topic) == ("They rise.", [], None)

@@ -1,0 +1,76 @@
+import math
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from newsmill.jobs.neural.articles.autoencoder import AutoencoderSettings
+from newsmill.jobs.neural.articles.autoencoder_network import Autoencoder
+from newsmill.models.inference.autoencoder import Encoder
+
+
+def row(**lists):
+    return {name: np.array(values, np.int32) for name, values in lists.items()}
+
+
+def losses(network, rows):
+    batch = network.batch(rows, 0, np.random.default_rng(1))
+    terms = network({name: tf.constant(array) for name, array in batch.items()})
+    return [float(term) / batch["weight"].sum() for term in terms]
+
+
+def autoencoder(words, **settings):
+    return Autoencoder(AutoencoderSettings(**settings), {"word_shares": np.full(words, 0.5)})
+
+
+def scramble(network):
+    random = np.random.default_rng(2)
+    for variable in network.trainable_variables:
+        variable.assign(random.normal(0, 0.7, variable.shape))
+
+
+def test_the_autoencoders_loss_is_cross_entropy_plus_the_weighted_triplet_term():
+    network = autoencoder(3, dimensions=1, corruption=0, triplet_weight=10)
+    # sigmoid(ln 3) = 3/4 and sigmoid(ln 9) = 9/10, so the words encode as 0.25, 0.4 and -0.25.
+    network.kernel.assign(np.log([[3], [9], [1 / 3]]))
+    network.decoder_kernel.assign(4 * np.log([[3, 1, 1 / 3]]))
+    labelled = row(words=[0], partners=[1, 2], sizes=[1, 1])
+    unlabelled = row(words=[2], partners=[], sizes=[])
+
+    # Word 0 is decoded as (3/4, 1/2, 1/4), and word 2 as its mirror image.
+    reconstruction = -math.log(3 / 4) - math.log(1 / 2) - math.log(3 / 4)
+    triplet = math.log(1 + math.exp(0.25 * -0.25 - 0.25 * 0.4))
+    assert losses(network, [labelled]) == pytest.approx(
+        [reconstruction + 10 * triplet, reconstruction, triplet], rel=1e-5
+    )
+    assert losses(network, [unlabelled])[0] == pytest.approx(reconstruction, rel=1e-5)
+    both = losses(network, [unlabelled, labelled])[0]
+    assert both == pytest.approx(reconstruction + 10 * triplet / 2, rel=1e-5)
+
+
+def test_epochs_rotate_through_an_anchors_draws():
+    network = autoencoder(9, dimensions=1, corruption=0)
+    anchor = row(words=[0], partners=[1, 2, 3, 4, 5, 6, 7], sizes=[2, 1, 1, 3])
+    seen = [network.batch([anchor], epoch, np.random.default_rng(1))["seen"] for epoch in range(3)]
+    assert seen[0].tolist() == seen[2].tolist() == [[0, 0], [1, 1], [1, 2], [2, 3]]
+    assert seen[1].tolist() == [[0, 0], [1, 4], [2, 5], [2, 6], [2, 7]]
+
+
+def test_corruption_hides_words_from_the_encoder_but_not_from_the_loss():
+    article = row(words=range(5000), partners=[], sizes=[])
+    network = autoencoder(5000, dimensions=1, corruption=0.3)
+    batch = network.batch([article], 0, np.random.default_rng(1))
+    assert len(batch["seen"]) == pytest.approx(3500, abs=130)
+    assert len(batch["words"]) == 5000
+
+
+def test_numpy_encodes_articles_as_keras_does():
+    network = autoencoder(6, dimensions=4, corruption=0.3)
+    scramble(network)
+    bags = np.array([[1, 0, 1, 0, 0, 1], [0] * 6, [0, 1, 0, 0, 0, 0]], np.float32)
+    stored = network.arrays()
+    encoder = Encoder(stored["kernel"], stored["bias"], stored["corruption"])
+    vectors = encoder.encode(np.array([0, 2, 5, 1]), np.array([0, 3, 3, 4]))
+    expected = network.encode(tf.sparse.from_dense(0.7 * bags))
+    np.testing.assert_allclose(vectors, expected, atol=1e-6)
+    assert not vectors[1].any()

@@ -1,0 +1,80 @@
+from datetime import timedelta
+
+import pytest
+
+from newsmill.jobs.readers.crawlers import CrawlerSettings, crawlers
+from newsmill.jobs.readers.urls import click_urls
+from newsmill.pipeline.frames import collect
+from newsmill.pipeline.job import NothingToDo
+from newsmill.pipeline.window import WindowSettings
+from newsmill.warehouse.schemas import ARTICLES, CLICKS
+
+CATALOGUE = {
+    "bridge": "https://www.example.org/news/brücke+fähre/",
+    "seven": "https://example.org/story.php?id=7&lang=de&utm_source=feed",
+    "eight": "https://example.org/story.php?id=8&lang=de",
+    "relative": "/sport/final",
+    "slashless": "sport/cup",
+    "here": "https://example.org/same",
+    "there": "https://example.net/same",
+    "fed": "https://example.org/fed?source=rss",
+    "search": "https://example.org/s?q=f%C3%A4hre",
+    "nine": "https://example.org/app#!/story/9",
+    "ten": "https://example.org/app#!/story/10",
+    "front": "https://example.org/",
+    "https://example.org/by-id": None,
+}
+LOGGED = {
+    "http://EXAMPLE.org:443/news/br%C3%BCcke+f%C3%A4hre?utm_medium=x&fbclid=1#top": "bridge",
+    "m.example.org/news/brücke+fähre/amp/?unheard_of=1": "bridge",
+    "/news/brücke+fähre": "bridge",
+    "https://example.org/story.php?gclid=z&lang=de&id=7": "seven",
+    "/story.php?id=8&amp;lang=de": "eight",
+    "https://example.org/sport/final?utm_campaign=c": "relative",
+    "/sport/cup": "slashless",
+    "https://example.net/same": "there",
+    "https://example.org/fed;jsessionid=A1": "fed",
+    "https://example.org/s?q=fähre&gad_source=1&srsltid=x": "search",
+    "https://example.org/app#!/story/9": "nine",
+    "https://example.org/by-id?utm_source=a": "https://example.org/by-id",
+}
+UNMATCHED = [
+    "https://example.org/story.php?id=9&lang=de",
+    "https://example.com/news/brücke+fähre/",
+    "/same",
+    "/cup",
+    "https://example.org/?utm_source=x",
+    "/100%",
+]
+
+
+@pytest.fixture
+def articles(frame):
+    return frame(ARTICLES, [{"article_id": id, "url": url} for id, url in CATALOGUE.items()])
+
+
+def log(frame, ids):
+    return frame(CLICKS, [{"user_id": id, "article_id": id} for id in ids])
+
+
+def test_urls_match_whatever_their_tracking_and_the_rate_is_reported(frame, articles, context):
+    kept = [*UNMATCHED, "bridge", "https://example.org/by-id"]
+    rows = collect(click_urls(log(frame, [*LOGGED, *kept]), articles, context)).to_pylist()
+    assert {row["user_id"]: row["article_id"] for row in rows} == LOGGED | {id: id for id in kept}
+    assert "12 of 18 clicks that name a URL (66.7%)" in context.notes[0]
+
+
+@pytest.mark.parametrize("id", ["bridge", "https://example.org/by-id"])
+def test_a_log_of_ids_is_not_written_again(frame, articles, context, id):
+    with pytest.raises(NothingToDo):
+        click_urls(log(frame, [id]), articles, context)
+
+
+@pytest.mark.parametrize(("usual", "reported"), [(2, ["robot"]), (40, [])])
+def test_a_crawler_is_reported_unless_all_readers_are_that_busy(frame, context, usual, reported):
+    clicks = {"a": usual, "b": usual, "robot": 300}
+    at = context.cutoff - timedelta(hours=1)
+    rows = [{"user_id": user, "clicked_at": at} for user, n in clicks.items() for _ in range(n)]
+    found = collect(crawlers(frame(CLICKS, rows), CrawlerSettings(), WindowSettings(), context))
+    assert found["user_id"].to_pylist() == reported
+    assert len(context.notes) == len(reported)

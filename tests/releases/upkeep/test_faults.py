@@ -1,0 +1,76 @@
+"""Kills and races. Whatever happens, the release is whole, and each click is stored once."""
+
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import newsmill
+from small_site import LATER, MINUTE, SETS, SMALL, click, contents, table, write
+
+# Kills its own processes, Java's too, when it is about to create a certain record.
+DOOMED = """
+import os, signal, sys
+import pytest
+from newsmill.cli.app import main
+from newsmill.warehouse.folder import Folder
+from stubs import jobs
+
+def create(folder, name, content, real=Folder.create):
+    if f"/{sys.argv[1]}/" in f"{folder.address}/{name}":
+        os.killpg(os.getpid(), signal.SIGKILL)
+    return real(folder, name, content)
+
+Folder.create = create
+jobs.install(pytest.MonkeyPatch())
+main(sys.argv[2:])
+"""
+
+
+def test_a_run_that_is_killed_at_each_stage_resumes(stubbed, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]), prepend=os.pathsep)
+    warehouse, before = stubbed.warehouse, contents(stubbed.warehouse)
+    log = write(tmp_path / "new.jsonl", [click("newcomer", 1, 5)])
+    words = ["run", "--clicks", str(log), "--name", "night", *SETS]
+    for stage in ("inputs", "manifests/plsi", "releases"):
+        doomed = [sys.executable, "-c", DOOMED, stage, *words, "-w", stubbed.address]
+        assert subprocess.run(doomed, start_new_session=True).returncode == -signal.SIGKILL
+        assert contents(warehouse) == before
+        assert warehouse.summaries.get("night").status == "running"
+    assert "was cut off" in stubbed.do("status")
+
+    assert "0 built" in stubbed.do(*words)
+    assert warehouse.releases.numbers() == [1, 2]
+    assert len(table(warehouse, "clicks")) == len(before["clicks"]) + 1
+    assert "newcomer" in stubbed.readers()
+
+
+def test_two_runs_and_a_refresh_at_once_lose_and_double_nothing(stubbed, tmp_path):
+    warehouse, address = stubbed.warehouse, stubbed.address
+    both = click("both", 1, 1)
+    early, late, fresh = (
+        write(tmp_path / f"{user}.jsonl", [both, click(user, 2, 2)])
+        for user in ("early", "late", "fresh")
+    )
+    shared = {"settings": SMALL, "quiet": True}
+    with ThreadPoolExecutor(3) as pool:
+        started = [
+            pool.submit(newsmill.run, address, clicks=early, until=LATER, **shared),
+            pool.submit(newsmill.run, address, clicks=late, until=LATER + MINUTE, **shared),
+            pool.submit(
+                newsmill.refresh, address, clicks=fresh, until=LATER + 2 * MINUTE, **shared
+            ),
+        ]
+    assert [future.exception() for future in started] == [None] * 3
+
+    stored = warehouse.input_version("clicks", warehouse.commits.last_number())
+    readers = warehouse.read_table(stored)["user_id"].to_pylist()
+    assert sorted(r for r in readers if r[0] != "u") == ["both", "early", "fresh", "late"]
+    releases = warehouse.releases.all()
+    trained_until = [warehouse.runs.get(release.trained_run).until for release in releases]
+    assert (sorted(trained_until), trained_until[-1]) == (trained_until, LATER + MINUTE)
+    assert releases[-1].until == LATER + 2 * MINUTE
+    assert {"both", "fresh", "late"} < stubbed.readers()
+    assert warehouse.root.names("locks") == []
