@@ -19,7 +19,7 @@ from newsmill.cli import arguments
 from newsmill.jobs.registry import JOBS
 from newsmill.sections import SECTIONS
 from newsmill.serving.http import openapi
-from newsmill.serving.http.operations import JSON, Schema
+from newsmill.serving.http.operation import JSON, Schema
 from newsmill.warehouse.schemas import INPUTS, Database, Table
 
 FOLDER = Path(__file__).parent
@@ -47,16 +47,16 @@ def _link(title: str) -> str:
 
 def settings() -> Blocks:
     for section in SECTIONS:
-        rows = []
-        for key, default in section().model_dump(mode="json").items():
-            field = section.model_fields[key]
+        rows, kind = [], section.entry or section
+        for key, default in kind().model_dump(mode="json").items():
+            field = kind.model_fields[key]
             if not (meaning := field.description):
                 raise SystemExit(f"Give the setting {section.section}.{key} a docstring.")
             if get_origin(field.annotation) is Literal:
                 meaning += f" One of {_codes(get_args(field.annotation))}."
             shown = "unset" if default is None else f"`{json.dumps(default, ensure_ascii=False)}`"
             rows.append((f"`{key}`", shown, meaning))
-        yield f"## `[{section.section}]`"
+        yield f"## `[{section.section}{'.NAME' * bool(section.entry)}]`"
         yield inspect.getdoc(section) or ""
         yield _table(("Key", "Default", "Meaning"), rows)
 

@@ -11,6 +11,7 @@ from newsmill.releases.upkeep.freshness import FreshnessSettings
 from newsmill.releases.upkeep.retention import RetentionSettings
 from newsmill.serving.settings import ServeSettings
 from newsmill.settings import RunSettings, Section
+from newsmill.warehouse.steering.placements import PlacementSettings
 
 SECTIONS: tuple[type[Section], ...] = (
     RunSettings,
@@ -21,6 +22,7 @@ SECTIONS: tuple[type[Section], ...] = (
         section for job in JOBS for section in job.sections.values() if section is not RunSettings
     ),
     GateSettings,
+    PlacementSettings,
     DeliverySettings,
     ServeSettings,
     FreshnessSettings,

@@ -13,7 +13,7 @@ from newsmill.errors import InputError
 
 Values = dict[str, dict[str, Any]]
 # What editors and operators have decided. It outlasts runs and rollbacks.
-LASTING = ("rules", "inputs", "delivery", "retention", "freshness")
+LASTING = ("rules", "inputs", "delivery", "retention", "freshness", "placements")
 # A release may still hold these, and they are passed over.
 REMOVED = (
     "cluster_counts.stories",
@@ -31,6 +31,8 @@ class Section(BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
     section: ClassVar[str]
+    entry: ClassVar[type[BaseModel] | None] = None
+    """If given, users name the section's keys, and each is a table of this kind."""
 
 
 class RunSettings(Section):
@@ -80,7 +82,7 @@ class Settings:
             f"{name}.{key}": value
             for name in LASTING
             for key, value in stored.get(name, {}).items()
-            if value != defaults[name][key]
+            if value != defaults[name].get(key)
         }
 
     def kept(self) -> dict[str, Any]:
@@ -125,7 +127,8 @@ class Settings:
         key, _, entry = key.partition(".")
         self._check_name(section, key, origin)
         if entry:
-            current = getattr(self._sections[section], key)
+            own = self._sections[section]
+            current = own.model_dump().get(key, {}) if own.entry else getattr(own, key)
             if not isinstance(current, dict):
                 raise InputError(f"{origin}: {section}.{key} is one value, with no '{entry}'.")
             value = {**current, entry: value}
@@ -149,15 +152,18 @@ class Settings:
             self._sections[name] = type(current)(**{**dict(current), **changes})
         except ValidationError as error:
             fault = error.errors()[0]
-            place = ".".join([name, *map(str, fault["loc"][:1])])
+            place = ".".join([name, *map(str, fault["loc"][: 2 if current.entry else 1])])
             given = f" = {fault['input']!r}" if fault["loc"] else ""
             cause = fault["msg"].removeprefix("Value error, ")
+            if current.entry and fault["type"] in ("extra_forbidden", "model_type"):
+                cause = f"[{name}.NAME] takes {', '.join(current.entry.model_fields)}"
             raise InputError(f"{origin}: {place}{given}: {cause}.") from None
 
     def _check_name(self, section: str, key: str, origin: str) -> None:
         known = [f"{name}.{field}" for name, keys in self.values().items() for field in keys]
         name = f"{section}.{key}".strip(".")
-        if section and name in known:
+        is_open = section in self._sections and self._sections[section].entry
+        if section and (name in known or is_open):
             return
         if name in REMOVED:
             raise InputError(f"{origin}: {name} is no longer a setting. Remove it.")

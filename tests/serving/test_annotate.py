@@ -8,7 +8,7 @@ import pytest
 from integration.servers import wait_for
 from live_site import click
 from newsmill.serving.annotator import Annotator
-from newsmill.serving.http import app
+from newsmill.serving.http.routes import annotating
 
 TEXT = "The river rose overnight. The flood of the river closed the bridge. A bridge was shut."
 
@@ -23,8 +23,10 @@ def test_without_resources_a_text_gets_its_language_and_summary_and_is_not_kept(
 
 
 def test_clicks_are_logged_however_many_texts_wait(server, monkeypatch):
-    arrived, done, body_of = [], threading.Event(), app.body_of
-    monkeypatch.setattr(app, "body_of", lambda request: arrived.append(1) or body_of(request))
+    arrived, done, body_of = [], threading.Event(), annotating.body_of
+    monkeypatch.setattr(
+        annotating, "body_of", lambda request: arrived.append(1) or body_of(request)
+    )
     monkeypatch.setattr(Annotator, "annotate", lambda *_: done.wait(30))
     # The event loop has at most 32 threads.
     with ThreadPoolExecutor(40) as pool:

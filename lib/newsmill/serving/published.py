@@ -17,6 +17,7 @@ from newsmill.serving.clock import hours
 from newsmill.settings import RunSettings, Section
 from newsmill.warehouse.decisions.standings import Standings
 from newsmill.warehouse.records import Release
+from newsmill.warehouse.steering.placements import PlacementSettings
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View
 
@@ -32,6 +33,7 @@ SECTIONS: tuple[type[Section], ...] = (
     RunSettings,
     InputSettings,
     DeliverySettings,
+    PlacementSettings,
 )
 
 

@@ -184,6 +184,9 @@ class Service:
             return Histories.empty(1)
         return state.readers.get([reader])
 
+    def reader_attributes(self, user: str) -> list[str]:
+        return []
+
     def recommend(
         self,
         user: str,

@@ -11,14 +11,8 @@ from newsmill.serving.http.answers import Error
 from newsmill.serving.http.bodies import AHEAD_MINUTES, MAX_BODY_BYTES, MAX_ID, MAX_UNKNOWN_IN_BODY
 from newsmill.serving.http.connection import MAX_HEADER_BYTES, REQUEST_SECONDS
 from newsmill.serving.http.guard import OPEN_PATH, TOKEN_VARIABLE
-from newsmill.serving.http.operations import (
-    HTML,
-    JSON,
-    OPERATIONS,
-    PATH_PARAMETERS,
-    Operation,
-    Schema,
-)
+from newsmill.serving.http.operation import HTML, JSON, PATH_PARAMETERS, Operation, Schema
+from newsmill.serving.http.operations import OPERATIONS
 
 REFERENCE = "#/components/schemas/{model}"
 DESCRIPTION = f"""\
@@ -62,10 +56,9 @@ class _WithoutTitles(GenerateJsonSchema):
 
 
 def document() -> Schema:
-    paths = {
-        operation.path: {operation.method.lower(): _operation(name, operation)}
-        for name, operation in OPERATIONS.items()
-    }
+    paths: Schema = {operation.path: {} for operation in OPERATIONS.values()}
+    for name, operation in OPERATIONS.items():
+        paths[operation.path][operation.method.lower()] = _operation(name, operation)
     paths[OPEN_PATH]["head"] = {
         "operationId": "health_head",
         "security": [],

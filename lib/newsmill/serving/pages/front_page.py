@@ -17,6 +17,7 @@ from fastapi.responses import Response
 from newsmill.ranking.candidates import Moment
 from newsmill.ranking.state.histories import DATED, EVENT, HOUR, Histories
 from newsmill.serving.clock import moment
+from newsmill.serving.http.operation import HTML, Operation, text, texts
 from newsmill.serving.lists import Item, ListRequest
 from newsmill.serving.pages.rendering import page
 from newsmill.serving.service import Service
@@ -24,6 +25,20 @@ from newsmill.warehouse.lookup import Lookup
 
 LENGTH, HISTORY, TRENDING, MAX_TRIED = 10, 8, 6, 20
 QUANTILES = (0.3, 0.5, 0.7, 0.9, 0.98)
+
+OPERATIONS = {
+    "front_page": Operation(
+        "GET",
+        "/",
+        "The front page",
+        "An editor picks a reader, tries clicks, and sees the list change. Nothing is logged.",
+        HTML,
+        query={
+            "reader": text("The reader's id. The default is a sample reader."),
+            "tried": texts("The ids of the articles that were tried, in order."),
+        },
+    ),
+}
 
 
 def add(routes: APIRouter, service: Service) -> None:

@@ -15,6 +15,8 @@ from newsmill.serving import clock
 from newsmill.serving.archive import Archive
 from newsmill.serving.http import queries
 from newsmill.serving.http.bodies import Refusal
+from newsmill.serving.http.operation import HTML, Operation, text
+from newsmill.serving.http.routes.search import INDEX_ERRORS, SEARCH
 from newsmill.serving.pages.overview import MAX_MEMBERS, heaviest, hourly_reads, overview
 from newsmill.serving.pages.rendering import page, tone
 from newsmill.serving.searcher import Searcher
@@ -23,6 +25,18 @@ from newsmill.serving.service import Service
 PATH = "newsroom"
 FIELDS = ("q", *queries.LABELS, "since", "until")
 PAGE_LENGTH, FACETS = 20, 10
+
+OPERATIONS = {
+    "newsroom": Operation(
+        "GET",
+        "/newsroom",
+        "The newsroom page",
+        "It shows the top stories and what is hot or, given a query or a filter, the matches.",
+        HTML,
+        query={**SEARCH, "page": text("The number of a page of matches, from 1.")},
+        errors=INDEX_ERRORS,
+    ),
+}
 
 
 def add(routes: APIRouter, service: Service, searcher: Searcher) -> None:

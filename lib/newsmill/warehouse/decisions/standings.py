@@ -26,6 +26,7 @@ from newsmill.warehouse.decisions.rules import (
 )
 from newsmill.warehouse.records import Release, Run
 from newsmill.warehouse.schemas import ARTICLES, RESTRICTIONS, TEXT
+from newsmill.warehouse.steering.order import Steering
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View
 
@@ -62,6 +63,8 @@ class Standings:
         """False on a site that gives no articles. There, every id in the logs is an article."""
         self.changes: list[str] = []
         """An id for each change of a standing since the release. It only grows."""
+        self.steering = Steering()
+        """The pins and boosts. It is replaced when they change."""
         self._built_at = run.recorded_at if run else EARLIEST
         self._arrivals, self._copies = Arrivals(view), _copies(self.released["article_id"])
         self._lock, self._following = threading.RLock(), threading.Lock()

@@ -1,0 +1,1 @@
+"""How editors steer the lists: labels, filters, placements, and the order of pins and boosts."""

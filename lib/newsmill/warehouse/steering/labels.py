@@ -1,0 +1,184 @@
+"""Labels such as `category:sport`, by which filters and boosts name articles."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from newsmill.errors import InputError
+from newsmill.warehouse.columns import flatten, owners
+from newsmill.warehouse.schemas import ARTICLES, TEXT
+from newsmill.warehouse.view import View
+
+ID, ATTRIBUTES = "id", "attributes"
+# The columns of `articles` behind each field. Every attribute is a further field.
+FIELDS = {
+    ID: ("article_id",),
+    "category": ("categories",),
+    "topic": ("subjects", "media_topics"),
+    "language": ("language",),
+    "region": ("countries", "areas", "places", "locations"),
+    "country": ("countries",),
+    "genre": ("genres",),
+    "keyword": ("keywords",),
+    "slugline": ("slugline",),
+    "author": ("creators",),
+    "contributor": ("contributors",),
+    "provider": ("provider",),
+    "service": ("services",),
+    "urgency": ("urgency",),
+}
+# The value that stands for any value.
+ANY = "*"
+# An attribute with one of these values matches the others, so that a paywall can't be missed.
+SYNONYMS = (("true", "yes", "1"), ("false", "no", "0"))
+
+
+class Label(NamedTuple):
+    """Both parts are in lower case, except for an article's id."""
+
+    field: str
+    value: str
+
+    @classmethod
+    def of(cls, field: str, value: str) -> "Label":
+        field, value = field.strip().lower(), value.strip()
+        return cls(field, value if field == ID else value.lower())
+
+    def __str__(self) -> str:
+        return f"{self.field}:{self.value}"
+
+
+class UnknownField(InputError):
+    pass
+
+
+def parse(text: str) -> Label:
+    """Read `field:value`, or raise ValueError."""
+    field, _, value = text.partition(":")
+    if not all(label := Label.of(field, value)):
+        raise ValueError(f"write {text[:100]!r} as field:value, such as category:sport")
+    return label
+
+
+def labels_of(row: Mapping[str, Any]) -> list[Label]:
+    """Give the labels of a row of `articles`, which may lack columns."""
+    found = [
+        Label.of(field, str(value))
+        for field, names in FIELDS.items()
+        for given in map(row.get, names)
+        for value in (given if isinstance(given, list) else [given])
+        if value not in (None, "")
+    ]
+    return list(dict.fromkeys([*found, *map(parse, row.get(ATTRIBUTES) or ())]))
+
+
+def _matched_by(label: Label) -> Iterator[Label]:
+    """Give the labels that match an article with this one."""
+    field, value = label
+    values = [value, ANY]
+    if field == "language":
+        values.append(value.partition("-")[0])
+    elif field not in FIELDS:
+        values += next((words for words in SYNONYMS if value in words), ())
+    return (Label(field, each) for each in dict.fromkeys(values))
+
+
+def matching(labels: Iterable[Label]) -> set[Label]:
+    """Give all labels that match an article, or a reader, that has these."""
+    return {each for label in labels for each in _matched_by(label)}
+
+
+class ArticleLabels:
+    """Finds the articles that have a label. A field is indexed when it is first asked for."""
+
+    def __init__(self, view: View, declared: Collection[str] = ()) -> None:
+        """`declared` are the attributes that are known even if no article has them."""
+        self._view, self._declared = view, {name.lower() for name in declared}
+        self._indexes: dict[str, dict[Label, list[np.ndarray]]] = {}
+        self._revised: dict[str, list[Label]] = {}
+        self._revised_by_label: dict[Label, set[str]] = defaultdict(set)
+
+    @cached_property
+    def _rows(self) -> pa.Table:
+        wanted = {ATTRIBUTES, *(name for names in FIELDS.values() for name in names)}
+        if ARTICLES.name not in self._view:
+            return ARTICLES.schema.empty_table()
+        stored = [name for name in self._view.schema(ARTICLES.name).names if name in wanted]
+        return self._view.read(ARTICLES.name, stored).combine_chunks()
+
+    @cached_property
+    def _attribute_fields(self) -> set[str]:
+        return self._declared | {label.field for label in self._index(ATTRIBUTES)}
+
+    def fields(self) -> list[str]:
+        return [*FIELDS, *sorted(self._attribute_fields - FIELDS.keys())]
+
+    def check(self, field: str) -> None:
+        if field in FIELDS or field in self._attribute_fields:
+            return
+        close = difflib.get_close_matches(field, self.fields(), 1)
+        cure = f"Did you mean {close[0]}?" if close else f"They have {', '.join(self.fields())}."
+        raise UnknownField(f"Articles have no field {field[:100]!r}. {cure}")
+
+    def revise(self, row: Mapping[str, Any]) -> None:
+        """Take a version that is newer than the view."""
+        name, labels = row["article_id"], labels_of(row)
+        for label in matching(self._revised.get(name, ())):
+            self._revised_by_label[label].discard(name)
+        for label in matching(labels):
+            self._revised_by_label[label].add(name)
+        self._revised[name] = labels
+        self._attribute_fields.update(label.field for label in labels)
+
+    def of(self, article_id: str) -> list[Label]:
+        if article_id in self._revised:
+            return self._revised[article_id]
+        place = self._places.get(article_id)
+        rows = [] if place is None else self._rows.slice(place, 1).to_pylist()
+        return labels_of(rows[0] if rows else {"article_id": article_id})
+
+    def having(self, label: Label) -> list[str]:
+        """Give the ids of the articles that the label matches."""
+        if label.field == ID and label.value != ANY:
+            return [label.value]
+        index = self._index(label.field if label.field in FIELDS else ATTRIBUTES)
+        places = np.unique(np.concatenate([np.zeros(0, np.int64), *index.get(label, ())]))
+        stored = (name for name in self._ids[places] if name not in self._revised)
+        return [*stored, *self._revised_by_label.get(label, ())]
+
+    @cached_property
+    def _ids(self) -> np.ndarray:
+        ids: np.ndarray = self._rows["article_id"].to_numpy()
+        return ids
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self._ids)}
+
+    def _index(self, field: str) -> dict[Label, list[np.ndarray]]:
+        if field not in self._indexes:
+            index = defaultdict(list)
+            for name in set(FIELDS.get(field, [field])) & set(self._rows.column_names):
+                for text, places in _places_by_value(self._rows[name]):
+                    own = parse(text) if field == ATTRIBUTES else Label.of(field, text)
+                    for label in _matched_by(own):
+                        index[label].append(places)
+            self._indexes[field] = dict(index)
+        return self._indexes[field]
+
+
+def _places_by_value(column: pa.ChunkedArray) -> Iterator[tuple[str, np.ndarray]]:
+    values, rows = column.combine_chunks(), np.arange(len(column))
+    if pa.types.is_list(column.type):
+        values, offsets = flatten(values)
+        rows = owners(offsets)
+    coded = pc.fill_null(values.cast(TEXT), "").dictionary_encode()
+    codes = coded.indices.to_numpy()
+    groups = np.split(rows[codes.argsort(kind="stable")], np.bincount(codes).cumsum())
+    return ((v, own) for v, own in zip(coded.dictionary.to_pylist(), groups, strict=False) if v)
