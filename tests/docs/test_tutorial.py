@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from integration.servers import free_port, running, wait_for
-from newsmill.serving.http.guard import TOKEN_VARIABLE
+from newsmill.serving.http.tokens import TOKEN_VARIABLE
 from small_site import command
 
 ROOT = Path(__file__).parents[2]

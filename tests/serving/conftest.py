@@ -4,7 +4,7 @@ import pytest
 
 from live_site import Site
 from newsmill.serving import following
-from newsmill.serving.http.guard import TOKEN_VARIABLE
+from newsmill.serving.http.tokens import TOKEN_VARIABLE
 from small_site import copy_of
 
 

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from newsmill.cli import serving
-from newsmill.serving.http.guard import TOKEN_VARIABLE
+from newsmill.serving.http.tokens import TOKEN_VARIABLE
 from newsmill.warehouse.store import Warehouse
 from small_site import command
 

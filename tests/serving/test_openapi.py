@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from live_site import JSON, Site, article, click, shown
 from newsmill.serving.http import openapi
-from newsmill.serving.http.guard import TOKEN_VARIABLE
+from newsmill.serving.http.tokens import TOKEN_VARIABLE
 from newsmill.warehouse.store import Warehouse
 from small_site import NOW
 

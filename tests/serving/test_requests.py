@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pytest
 
 from live_site import JSON, READERS, article, click, shown
-from newsmill.serving.http.guard import TOKEN_VARIABLE
+from newsmill.serving.http.tokens import TOKEN_VARIABLE
 from newsmill.warehouse.event_log.log_reader import LogReader
 from newsmill.warehouse.schemas import ARTICLES
 from small_site import MINUTE, NOW

@@ -20,9 +20,10 @@ from newsmill.releases.delivery.settings import PASSWORD_VARIABLE, DeliverySetti
 from newsmill.releases.formatting import moment
 from newsmill.releases.upkeep import stored_settings
 from newsmill.serving import memory
+from newsmill.serving.http import tokens
 from newsmill.serving.http.app import create_app
 from newsmill.serving.http.connection import Connection
-from newsmill.serving.http.guard import TOKEN_VARIABLE, is_loopback
+from newsmill.serving.http.guard import is_loopback
 from newsmill.serving.loading import Loader
 from newsmill.serving.service import Service, log
 from newsmill.serving.settings import ServeSettings
@@ -33,7 +34,6 @@ from newsmill.warehouse.records import Run
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import current_release
 
-MIN_TOKEN = 16
 # After a signal to stop, requests in progress have this long.
 SHUTDOWN_SECONDS = 10
 
@@ -53,7 +53,7 @@ def prepared(arguments: Namespace) -> tuple[FastAPI, socket.socket]:
     with suppress(ValueError, OSError):
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    token, warehouse = _token(arguments.host), Warehouse(warehouse_of(arguments))
+    known, warehouse = _tokens(arguments.host), Warehouse(warehouse_of(arguments))
 
     settings = _own_settings(arguments, warehouse.runs.get(current_release(warehouse, "serve").run))
     own, store = settings[ServeSettings], _store(arguments.store, settings[DeliverySettings])
@@ -67,7 +67,7 @@ def prepared(arguments: Namespace) -> tuple[FastAPI, socket.socket]:
         f"Serving release {release.number}, as of {moment(release.until)}, "
         f"at http://{address}:{port}/"
     )
-    return create_app(service, token), listener
+    return create_app(service, known), listener
 
 
 def run(app: FastAPI, listener: socket.socket) -> None:
@@ -91,15 +91,12 @@ def run(app: FastAPI, listener: socket.socket) -> None:
         log.info("Stopped.")
 
 
-def _token(host: str) -> str | None:
-    token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    if (token or not is_loopback(host)) and len(token) < MIN_TOKEN:
-        why = f"{TOKEN_VARIABLE} is too short" if token else f"--host {host} is open to others"
+def _tokens(host: str) -> list[tokens.Token]:
+    if not (found := tokens.read(os.environ)) and not is_loopback(host):
         raise InputError(
-            f"{why}. Put a secret of {MIN_TOKEN} characters or more in {TOKEN_VARIABLE}, such as "
-            "one from: openssl rand -hex 24"
+            f"--host {host} is open to others. Set {tokens.TOKEN_VARIABLE} to {tokens.MAKE_SECRET}"
         )
-    return token or None
+    return found
 
 
 def _own_settings(arguments: Namespace, run: Run) -> Settings:

@@ -1,7 +1,7 @@
 """The application: all routes and pages, behind the guard."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import cache
 
@@ -14,10 +14,11 @@ from newsmill.serving.following import Follower
 from newsmill.serving.http import openapi
 from newsmill.serving.http.bodies import Refusal
 from newsmill.serving.http.exchange import json_answer
-from newsmill.serving.http.guard import Guard
+from newsmill.serving.http.guard import Guard, require
 from newsmill.serving.http.metrics import Metrics
 from newsmill.serving.http.operations import OPERATIONS
 from newsmill.serving.http.routes import annotating, events, lists, search, watching
+from newsmill.serving.http.tokens import Token
 from newsmill.serving.pages import front_page, newsroom
 from newsmill.serving.searcher import Searcher
 from newsmill.serving.service import Service, log
@@ -32,7 +33,7 @@ class _AnyText(PathConvertor):
 register_url_convertor("id", _AnyText())
 
 
-def create_app(service: Service, token: str | None = None) -> FastAPI:
+def create_app(service: Service, tokens: Sequence[Token] = ()) -> FastAPI:
     follower, searcher = Follower(service), Searcher(service)
     metrics = Metrics(service, follower)
 
@@ -48,9 +49,9 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
             log.warning("The spool stays for the next start: %s", error)
         service.writer.close()
 
-    app = FastAPI(lifespan=lifespan, openapi_url=None, dependencies=[Depends(_check_parameters)])
+    app = FastAPI(lifespan=lifespan, openapi_url=None, dependencies=[Depends(_check_request)])
     app.state.service = service
-    app.add_middleware(Guard, token=token, metrics=metrics)
+    app.add_middleware(Guard, tokens=tokens, metrics=metrics)
     app.exception_handler(Refusal)(_refused)
     lists.add(app.router, service)
     search.add(app.router, service, searcher)
@@ -73,10 +74,12 @@ def _add_description(routes: APIRouter) -> None:
         return json_answer(document())
 
 
-async def _check_parameters(request: Request) -> None:
-    """A misspelt `exclude` must not pass for a list with nothing to leave out."""
-    operation = OPERATIONS.get(request.scope["route"].name)
-    known = operation.query if operation else {}
+async def _check_request(request: Request) -> None:
+    operation = OPERATIONS[request.scope["route"].name]
+    if operation.scope:
+        require(request, operation.scope)
+    # A misspelt `exclude` must not pass for a list with nothing to leave out.
+    known = operation.query
     for name in request.query_params:
         if name not in known:
             cause = f"this route has no such parameter: it takes {', '.join(known) or 'none'}"

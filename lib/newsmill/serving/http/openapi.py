@@ -10,18 +10,20 @@ from newsmill.inputs.fields.finishing import MAX_LABELS
 from newsmill.serving.http.answers import Error
 from newsmill.serving.http.bodies import AHEAD_MINUTES, MAX_BODY_BYTES, MAX_ID, MAX_UNKNOWN_IN_BODY
 from newsmill.serving.http.connection import MAX_HEADER_BYTES, REQUEST_SECONDS
-from newsmill.serving.http.guard import OPEN_PATH, TOKEN_VARIABLE
+from newsmill.serving.http.guard import OPEN_PATH
 from newsmill.serving.http.operation import HTML, JSON, PATH_PARAMETERS, Operation, Schema
 from newsmill.serving.http.operations import OPERATIONS
+from newsmill.serving.http.tokens import PREFIX, TOKEN_VARIABLE
 
 REFERENCE = "#/components/schemas/{model}"
 DESCRIPTION = f"""\
 Call the server from your site's back end, not from readers' browsers: whoever may call it can see
 any reader's history.
 
-**Access.** A server that was started with `{TOKEN_VARIABLE}` needs that token on every route but
-`{OPEN_PATH}`. Send `Authorization: Bearer TOKEN`, or give it as any user's password. A server
-without a token answers only to a loopback name, such as `localhost`.
+**Access.** A server that was started with tokens needs one on every route but `{OPEN_PATH}`.
+Send `Authorization: Bearer TOKEN`, or give it as any user's password. `{TOKEN_VARIABLE}` may do
+everything, and `{PREFIX}NAME=SCOPES:TOKEN` only what its scopes allow. A server without a
+token answers only to a loopback name, such as `localhost`.
 
 **Events.** When a POST of events answers 200, they are on disk and lists reflect them. After a 5xx
 or no answer, send it again. One fault refuses a whole body, and none of it is kept.
@@ -39,7 +41,8 @@ articles. An article may have {MAX_LABELS:,} categories, and as many labels of e
 SHARED_ERRORS = {
     400: "The body is not JSON, or was cut off.",
     401: "The token is missing or wrong.",
-    403: "The server has no token, and was not called by a loopback name.",
+    403: "The token lacks the route's scope, or a page of another site sent a change, or the "
+    "server has no token and was not called by a loopback name.",
     408: f"The request did not arrive whole within {REQUEST_SECONDS} seconds.",
     413: "The body is too large, has too many entries, or names too many unknown articles.",
     415: f"The body's `Content-Type` is not `{JSON}`.",
@@ -81,10 +84,11 @@ def document() -> Schema:
 
 def _operation(name: str, operation: Operation) -> Schema:
     in_path = re.findall(r"{(\w+)}", operation.path)
+    needs = f"\n\nScope: `{operation.scope}`." if operation.scope else ""
     described: Schema = {
         "operationId": name,
         "summary": operation.summary,
-        "description": operation.description,
+        "description": operation.description + needs,
         "parameters": [
             *(_parameter(key, "path", PATH_PARAMETERS[key]) for key in in_path),
             *(_parameter(key, "query", schema) for key, schema in operation.query.items()),

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from newsmill.serving.http.bodies import DEFAULT_K, MAX_K
+from newsmill.serving.http.tokens import Scope
 
 Schema = dict[str, Any]
 JSON, HTML, PLAIN = "application/json", "text/html", "text/plain"
@@ -19,6 +20,8 @@ class Operation:
     description: str
     answer: type[BaseModel] | str
     """The model of a JSON answer, or the media type of any other."""
+    scope: Scope | None = field(kw_only=True)
+    """The scope that a token needs for it. With None, any token will do."""
     query: dict[str, Schema] = field(default_factory=dict)
     body: type[BaseModel] | None = None
     max_batch: int | None = None

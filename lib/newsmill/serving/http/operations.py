@@ -19,5 +19,6 @@ OPERATIONS = {
         "This description",
         "It is in OpenAPI 3.1, for generating clients.",
         JSON,
+        scope=None,
     ),
 }

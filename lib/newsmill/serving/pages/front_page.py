@@ -33,6 +33,7 @@ OPERATIONS = {
         "The front page",
         "An editor picks a reader, tries clicks, and sees the list change. Nothing is logged.",
         HTML,
+        scope="editing",
         query={
             "reader": text("The reader's id. The default is a sample reader."),
             "tried": texts("The ids of the articles that were tried, in order."),

@@ -33,6 +33,7 @@ OPERATIONS = {
         "The newsroom page",
         "It shows the top stories and what is hot or, given a query or a filter, the matches.",
         HTML,
+        scope="editing",
         query={**SEARCH, "page": text("The number of a page of matches, from 1.")},
         errors=INDEX_ERRORS,
     ),

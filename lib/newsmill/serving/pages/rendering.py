@@ -15,7 +15,8 @@ HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'"
     ),
-    "Referrer-Policy": "no-referrer",
+    # With no-referrer, a form's Origin would be "null", and the guard would refuse it.
+    "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
 # A polarity closer to zero than this is shown as neutral.

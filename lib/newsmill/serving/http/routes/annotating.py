@@ -24,6 +24,7 @@ OPERATIONS = {
         "The release's models analyse the text, and nothing of it is kept. Texts are analysed one "
         "at a time.",
         answers.Annotation,
+        scope="editing",
         body=bodies.Text,
         errors={422: "The knowledge base lacks one of the `targets`."},
     ),

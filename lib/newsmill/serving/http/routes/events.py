@@ -34,6 +34,7 @@ OPERATIONS = {
         "A reader's article counts once, however often it is sent. Unknown readers and articles "
         "are fine.",
         answers.Accepted,
+        scope="events",
         body=bodies.Click,
         max_batch=MAX_EVENTS["clicks"],
         errors=LOG_ERRORS,
@@ -45,6 +46,7 @@ OPERATIONS = {
         "An impression with the same reader, `impression_id` and articles counts once, whatever "
         "its time. One without an id is known by its `at`, so give at least one of the two.",
         answers.Accepted,
+        scope="events",
         body=bodies.Impression,
         max_batch=MAX_EVENTS["impressions"],
         errors=LOG_ERRORS,
@@ -56,6 +58,7 @@ OPERATIONS = {
         "From now on both ids have one history and one list. An alias that is also seen with "
         "another account is a shared computer: its later events, and its list, are its own.",
         answers.Accepted,
+        scope="events",
         body=bodies.Alias,
         max_batch=MAX_EVENTS["aliases"],
         errors=LOG_ERRORS,
@@ -71,6 +74,7 @@ OPERATIONS = {
         "`inputs.statuses` and `inputs.timezone` are those of the release. An `embargoed_until` "
         "with no zone in either place holds until it has passed in every zone.",
         answers.AcceptedArticles,
+        scope="editing",
         body=bodies.PostedArticle,
         max_batch=MAX_EVENTS["articles"],
         errors=LOG_ERRORS,

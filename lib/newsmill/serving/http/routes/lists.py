@@ -18,6 +18,7 @@ OPERATIONS = {
         "A reader's list",
         "It leaves out what the reader has read. An unknown reader gets what is trending.",
         answers.RankedList,
+        scope="lists",
         query={
             "k": K,
             "at": AT,
@@ -41,6 +42,7 @@ OPERATIONS = {
         "The closest articles, scored by cosine, take turns with those that were read next, "
         "scored by their share.",
         answers.RankedList,
+        scope="lists",
         query={"k": K, "at": AT},
         errors={404: "No public article has this id."},
     ),

@@ -42,6 +42,7 @@ OPERATIONS = {
         "Find public articles",
         "Give `q`, a filter, or both. With neither, the answer is 422.",
         answers.SearchResults,
+        scope="lists",
         query={"k": K, **SEARCH},
         errors=INDEX_ERRORS,
     ),

@@ -20,6 +20,7 @@ OPERATIONS = {
         "The server's condition",
         "This is the only route that needs no token. It answers `HEAD` too.",
         answers.Health,
+        scope=None,
     ),
     "metrics": Operation(
         "GET",
@@ -27,6 +28,7 @@ OPERATIONS = {
         "Figures for Prometheus",
         "They cover what `/health` says, the events accepted, the times to answer, and memory.",
         PLAIN,
+        scope=None,
     ),
     "interleaving": Operation(
         "GET",
@@ -34,6 +36,7 @@ OPERATIONS = {
         "Which ranker wins",
         "Ask as often as you like, and stop at the first winner.",
         answers.Interleaving,
+        scope=None,
         errors={
             404: "The server was started without `serve.interleave`.",
             503: "The shared store, which has the wins, is down.",
