@@ -6,7 +6,7 @@ import pytest
 
 from newsmill.ranking import features, lists
 from newsmill.ranking.state.histories import HOUR, Histories
-from states import Ranker, Tables, ago, crowd, reading
+from states import Ranker, Tables, ago, crowd, reading, showing
 
 FEW = {"candidates.most_read": 15, "candidates.newest": 15}
 
@@ -42,6 +42,13 @@ def test_a_niche_reader_gets_an_article_that_is_neither_new_nor_popular():
         [(name, reason)] = [entry for entry in listed.items() if entry[0].startswith("chess")]
         assert (list(listed).index(name), reason) == (7, "Close to “Chess 3”")
     assert not any(name.startswith("chess") for name in ranker.served("other"))
+
+
+def test_an_ignored_article_loses_the_reserved_place():
+    events = traffic() + reading("fan", chess0=50, chess1=30, chess2=9, chess3=2)
+    [first] = [name for name in Ranker(events, site(), FEW).served("fan") if "chess" in name]
+    events += [row for hours in (0.1, 0.2, 0.3) for row in showing("fan", [first], hours)]
+    assert first not in Ranker(events, site(), FEW).served("fan")
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,12 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from newsmill.ranking.readers import Readers
-from newsmill.ranking.snapshot import remembered, unit
+from newsmill.ranking.snapshot import unit
 
 # A score is halved at most this often, so that the order of the lowered articles survives.
 MOST_HALVINGS = 10
 
 
-@remembered
 def factors(readers: Readers) -> np.ndarray | None:
     """Give readers by candidates: what to multiply a score by. None is all ones.
 
@@ -26,9 +25,3 @@ def factors(readers: Readers) -> np.ndarray | None:
         (disliked.weights, column, disliked.offsets), (len(readers), len(articles))
     )
     return np.exp2((weights @ cosines.clip(0) ** 4).clip(-MOST_HALVINGS))
-
-
-def lowered(scores: np.ndarray, readers: Readers, where: tuple = ()) -> np.ndarray:
-    """Apply the factors to all readers' scores, or to those of some pairs."""
-    found = factors(readers)
-    return scores if found is None else scores * found[where]

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from newsmill.ranking import features
+from newsmill.ranking import dislikes, fatigue, features
 from newsmill.ranking.blend import BLEND, Blend, Purpose, Trees, from_arrays
 from newsmill.ranking.compiled import compiled
-from newsmill.ranking.dislikes import lowered
+from newsmill.ranking.fatigue import FatigueSettings
 from newsmill.ranking.readers import Pairs, Readers
 from newsmill.ranking.reasons import explain
 from newsmill.ranking.rules import ListSettings, Picker, RuleSettings
@@ -23,7 +23,7 @@ from newsmill.settings import Section, Settings
 from newsmill.warehouse.schemas import HALF_LIFE_HOURS
 from newsmill.warehouse.view import View, published_rankers
 
-SECTIONS: tuple[type[Section], ...] = (WeightSettings, ListSettings, RuleSettings)
+SECTIONS: tuple[type[Section], ...] = (WeightSettings, ListSettings, RuleSettings, FatigueSettings)
 # The rankers. Most read is followed by a half-life, as in "most read 1h".
 LEARNED, FIXED, MOST_READ = "blend", "fixed weights", "most read"
 # In the table `rankers`, the purpose that stands for all while the log is silent.
@@ -41,8 +41,14 @@ class FirstPass:
     """Minus infinity where the reader is not allowed the candidate."""
     used: dict[str, Signal]
     """The signals of this purpose, whether or not they know something."""
+    factors: np.ndarray | None = None
+    """By how much dislikes and fatigue lower any ranker's scores. None is all ones."""
     promoted: dict[str, Pairs] = field(default_factory=dict)
     """By signal, the pairs that it lifted into its reserved place."""
+
+    def lowered(self, scores: np.ndarray, where: tuple = ()) -> np.ndarray:
+        """Apply the factors to all readers' scores, or to those of some pairs."""
+        return scores if self.factors is None else scores * self.factors[where]
 
     def shortlist(self, length: int) -> Pairs:
         """Give each reader's best candidates. Ties break by place."""
@@ -71,11 +77,14 @@ class Scoring:
     blend: Blend = field(default_factory=dict)
     rankers: dict[str, str] = field(default_factory=dict)
     """The table `rankers`. A purpose that it lacks gets the blend."""
+    fatigue: FatigueSettings | None = None
+    """None where the rankers are trained or judged."""
 
     @classmethod
     def load(cls, view: View, settings: Settings) -> "Scoring":
         sections = settings[WeightSettings], settings[ListSettings], settings[RuleSettings]
-        return cls(*sections, from_arrays(view.model(BLEND.name)), published_rankers(view))
+        blend, rankers = from_arrays(view.model(BLEND.name)), published_rankers(view)
+        return cls(*sections, blend, rankers, settings[FatigueSettings])
 
     def purpose(self, wanted: Purpose) -> Purpose:
         """Where the log was too short to learn the next click, that is ranked as lists are."""
@@ -105,7 +114,18 @@ class Scorer:
         signals = {
             n: s if s.shape == shape else np.broadcast_to(s, shape) for n, s in known.items()
         }
-        return FirstPass(readers, signals, parts, lowered(summed, readers), used)
+        factors = self._factors(readers)
+        summed = summed if factors is None else summed * factors
+        return FirstPass(readers, signals, parts, summed, used, factors)
+
+    def _factors(self, readers: Readers) -> np.ndarray | None:
+        disliked, settings = dislikes.factors(readers), self.scoring.fatigue
+        # For shown lists, the blend learns from the earlier showings itself.
+        if settings is None or self.purpose == "impressions":
+            return disliked
+        if (ignored := fatigue.factors(readers, settings)) is None:
+            return disliked
+        return ignored if disliked is None else ignored * disliked
 
     @cached_property
     def trees(self) -> Trees | None:
@@ -136,7 +156,7 @@ class Scorer:
         span = list(HALF_LIFE_HOURS).index(self.ranker.removeprefix(f"{MOST_READ} "))
         # The fixed weights break ties, and take over as the clicks fade away.
         ties = 0.01 * first.scores / (first.scores.max(1, keepdims=True, initial=0) + 1)
-        clicks = lowered(self.snapshot.counts["clicks"][:, span], first.readers)
+        clicks = first.lowered(self.snapshot.counts["clicks"][:, span])
         return np.log1p(clicks + ties.clip(0)) + ties.clip(max=0)
 
     def blended(self, first: FirstPass) -> np.ndarray:
@@ -150,14 +170,14 @@ class Scorer:
         common = features.of_candidates(self.snapshot, chosen)
         scores = first.scores / (first.scores.max(1, keepdims=True, initial=0) + 1)
         chances = expit(self.trees.predict(own, common, candidate))
-        scores[pairs] = 1 + lowered(chances, first.readers, pairs)
+        scores[pairs] = 1 + first.lowered(chances, pairs)
         return scores
 
     def blended_shown(self, first: FirstPass, shown: Pairs) -> np.ndarray:
         if self.trees is None:
             return first.scores[shown]
         odds = self.trees.predict(features.of_shown(first, shown), {}, np.zeros_like(shown[0]))
-        return odds + np.log(lowered(np.ones_like(odds), first.readers, shown))
+        return odds + np.log(first.lowered(np.ones_like(odds), shown))
 
     def published_shown(self, first: FirstPass, shown: Pairs) -> np.ndarray:
         """Score the articles of shown lists. No list rule applies."""
@@ -171,7 +191,7 @@ class Scorer:
         """Lift the best article of each signal that has a reserved place, if it is lower."""
         ranks = sorted((SIGNALS[name].reserved_rank, name) for name in first.parts)
         for rank, name in (pair for pair in ranks if pair[0]):
-            eligible = np.where(first.signals[name] > 0.5, scores, -np.inf)
+            eligible = np.where(first.lowered(first.signals[name]) > 0.5, scores, -np.inf)
             reader = np.flatnonzero(eligible.max(1) > -np.inf)
             if len(reader) and rank <= scores.shape[1]:
                 best, least = (

@@ -76,4 +76,5 @@ def _scores(ranker: str, scorer: Scorer, first: FirstPass) -> np.ndarray:
         return scorer.published(first)
     if ranker == FIXED:
         return first.scores
-    return np.where(np.isfinite(first.scores), first.signals.get(ranker, 0), first.scores)
+    scores = first.lowered(first.signals.get(ranker, np.zeros_like(first.scores)))
+    return np.where(np.isfinite(first.scores), scores, first.scores)

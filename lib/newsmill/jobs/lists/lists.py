@@ -13,7 +13,7 @@ from newsmill.ranking.lists import ListMaker
 from newsmill.ranking.readers import HistorySettings
 from newsmill.ranking.scorer import Scorer
 from newsmill.ranking.state import state
-from newsmill.ranking.state.histories import READ_COLUMNS, Histories
+from newsmill.ranking.state.histories import LIST_COLUMNS, Histories
 from newsmill.settings import Section, Settings
 from newsmill.warehouse.forgotten import microseconds
 from newsmill.warehouse.parts import Part, PartWriter
@@ -49,8 +49,8 @@ def recommendations(
     writer = PartWriter(view.warehouse, RECOMMENDATIONS)
 
     def score(numbered: tuple[int, HistoryFile]) -> Part:
-        maker, rows = shared.value, numbered[1].active(since, READ_COLUMNS)
-        readers = Histories.from_rows(rows.select(READ_COLUMNS), maker.state.ids)
+        maker, rows = shared.value, numbered[1].active(since, LIST_COLUMNS)
+        readers = Histories.from_rows(rows.select(LIST_COLUMNS), maker.state.ids)
         lists = maker.lists(rows["user_id"].combine_chunks(), readers, maker.scoring.lists.length)
         # The readers stay sorted and the row groups small, so that one reader can be looked up.
         return writer.write(f"{numbered[0]:05}", lists)

@@ -1,7 +1,7 @@
 """How well every model did at each moment of a replay."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -42,11 +42,11 @@ class Judge:
 
     def _rows(self, moments: Sequence[Requests]) -> Iterator[dict]:
         neighbours = Neighbours(self.replay.log, self.replay.state.half_life)
+        # A logged click follows the list that showed its article, which fatigue would count.
+        scoring = replace(self.scoring, fatigue=None)
         for step in self.replay.walk(moments):
             requests = step.requests
-            scorer = Scorer(
-                step.readers.snapshot, self.scoring, self.scoring.purpose(requests.protocol)
-            )
+            scorer = Scorer(step.readers.snapshot, scoring, scoring.purpose(requests.protocol))
             first = scorer.weigh(step.readers, step.shown)
             models = score_all(
                 first, neighbours.score(step.readers, requests.now - requests.silence)

@@ -33,8 +33,9 @@ KEPT_SPAN, LEAST_KEPT, MOST_KEPT = 24 * HOUR, 300, 5000
 # A reader's latest dislikes that lower other articles.
 RECENT_DISLIKES = 20
 
-# What is enough to score a reader's lists.
+# What is enough to know a reader's reads, and what their lists need beyond those.
 READ_COLUMNS = ["user_id", "article_ids", "clicked_at", "interest"]
+LIST_COLUMNS = [*READ_COLUMNS, "other_events"]
 
 
 class Histories:
