@@ -28,6 +28,8 @@ from newsmill.settings import Settings
 from newsmill.warehouse import schemas
 from newsmill.warehouse.forgotten import microseconds
 from newsmill.warehouse.readers.identities import links
+from newsmill.warehouse.steering.filters import Filter
+from newsmill.warehouse.steering.labels import Label
 from newsmill.warehouse.view import View
 
 NOW = datetime(2025, 3, 10, 12, tzinfo=UTC)
@@ -231,9 +233,10 @@ class Ranker:
         limits = self.settings[CandidateSettings], self.scoring.rules.max_age_hours
         return Chooser(self.state[ArticleCounts], self.articles, *limits)
 
-    def candidates(self, moment=None, category=None):
+    def candidates(self, moment=None, category=None, max_age_hours=0):
         """Give their ids, the most read first."""
-        chosen = self.chooser.choose(moment or Moment.at(self.state.now), category)
+        wanted = Filter.of([Label("category", category)] if category else [], (), max_age_hours)
+        chosen = self.chooser.choose(moment or Moment.at(self.state.now), wanted)
         return self.names(chosen.numbers)
 
     def lists(self, *users):

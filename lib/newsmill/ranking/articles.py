@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from newsmill.ranking.label_masks import LabelMasks
 from newsmill.ranking.labels import Labels
 from newsmill.ranking.state.numbering import Growing, Numbering, with_room
 from newsmill.warehouse.among import Among
@@ -23,6 +24,7 @@ from newsmill.warehouse.schemas import (
     RESTRICTIONS,
     STORIES,
 )
+from newsmill.warehouse.steering.labels import ArticleLabels
 from newsmill.warehouse.view import View
 
 # The columns of `articles` behind each kind of label. They are compared in lower case.
@@ -59,6 +61,8 @@ class Articles:
         """Whether they keep it from being named at all."""
         self.headlines: dict[int, str | None] = {}
         self.labels = {name: Labels(ids) for name in (*LABEL_COLUMNS, "entities")}
+        self.masks = LabelMasks(ids, ArticleLabels(view))
+        """The labels that filters and boosts name. They are read when first needed."""
         self.canonical = Growing(ids, np.int32, -1)
         self.story_ids, self.stories = Numbering(), Growing(ids, np.int32, -1)
         self.vector_rows = Growing(ids, np.int32)

@@ -1,7 +1,9 @@
 """The articles that may be listed at a moment: the most read and the newest."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -12,12 +14,14 @@ from newsmill.ranking.state.article_counts import HALF_LIVES, ArticleCounts
 from newsmill.ranking.state.histories import HOUR, NEVER
 from newsmill.settings import Section
 from newsmill.warehouse.decisions.rules import USABLE
+from newsmill.warehouse.steering.filters import EVERYTHING, Filter
 
 # Freshness halves in this time or, on a slower site, in the time that so many articles take.
 FRESH_HOURS, FRESH_ARTICLES = 12, 50
 # No rate of clicks falls by more than half within this time.
 POOL_HOURS = HALF_LIVES.min()
-MAX_POOLS = 64
+# A pool is kept for each filter.
+MAX_POOLS = 256
 
 
 class CandidateSettings(Section):
@@ -59,13 +63,21 @@ class Candidates(NamedTuple):
     fresh_hours: float
     """The half-life of freshness."""
     chooser: "Chooser"
-    category: str | None = None
+    filter: Filter = EVERYTHING
     may_grow: bool = True
     """Whether each reader gets further candidates of their own."""
 
     def admits(self, numbers: np.ndarray) -> np.ndarray:
         """Tell which further articles could be candidates."""
-        return self.chooser.listable(numbers, self.moment, self.category)
+        return self.chooser.listable(numbers, self.moment, self.filter)
+
+    def including(self, articles: Sequence[int]) -> "Candidates":
+        """Add those of some articles that could be candidates, and are not yet."""
+        if not (new := [n for n in dict.fromkeys(articles) if n not in self.numbers]):
+            return self
+        numbers = np.array(new, self.numbers.dtype)
+        numbers = np.append(self.numbers, numbers[self.admits(numbers)])
+        return self._replace(numbers=numbers, dates=self.chooser.dates(numbers))
 
 
 class Leads(NamedTuple):
@@ -116,14 +128,15 @@ class Chooser:
     ) -> None:
         self._counts, self._articles, self._settings = counts, articles, settings
         self._max_age = max_age_hours or np.inf
-        self._pools: dict[str | None, _Pool] = {}
+        self._pools: dict[Filter, _Pool] = {}
+        """The least recently used comes first."""
 
-    def choose(self, moment: Moment, category: str | None = None) -> Candidates:
+    def choose(self, moment: Moment, wanted: Filter = EVERYTHING) -> Candidates:
         """Undated articles are chosen only where nothing is dated."""
-        pool = self._pool(moment, category)
+        pool = self._pool(moment, wanted)
         numbers, dates, doubtful = pool.numbers, pool.dates, pool.doubtful
         if len(doubtful):
-            barred = doubtful[~self._listable(numbers[doubtful], dates[doubtful], moment)]
+            barred = doubtful[~self._listable(numbers[doubtful], dates[doubtful], moment, wanted)]
             numbers, dates = np.delete(numbers, barred), np.delete(dates, barred)
         rates = self._counts.hourly_clicks(numbers, moment.counted)
         # Positive floats sort as their bits do. With its place in it, a key breaks ties too.
@@ -135,7 +148,7 @@ class Chooser:
             chosen &= ~np.isnan(dates[order])
         order, ages = order[chosen], moment.counted - dates
         fresh_hours = float(ages[ages >= 0][:FRESH_ARTICLES].max(initial=FRESH_HOURS))
-        return Candidates(moment, numbers[order], dates[order], fresh_hours, self, category)
+        return Candidates(moment, numbers[order], dates[order], fresh_hours, self, wanted)
 
     def given(self, moment: Moment, numbers: np.ndarray) -> Candidates:
         """Take the articles of lists that were already shown."""
@@ -150,11 +163,10 @@ class Chooser:
         return np.fmax(dates, self._articles.times["embargoed_until"].array[numbers])
 
     def listable(
-        self, numbers: np.ndarray, moment: Moment, category: str | None = None
+        self, numbers: np.ndarray, moment: Moment, wanted: Filter = EVERYTHING
     ) -> np.ndarray:
-        listable = self._listable(numbers, self.dates(numbers), moment)
-        categories = self._articles.labels["categories"]
-        return listable if category is None else listable & categories.have(numbers, category)
+        listable = self._listable(numbers, self.dates(numbers), moment, wanted)
+        return listable & self._have_labels(numbers, wanted)
 
     def searched(self, numbers: np.ndarray, moment: Moment) -> np.ndarray:
         """Give the newest of the articles that were published by the moment's full hour."""
@@ -163,68 +175,81 @@ class Chooser:
         newest_first = np.lexsort((self._articles.ids.hashes[numbers], -published))
         return numbers[newest_first[: self._settings.searched]]
 
-    def _listable(self, numbers: np.ndarray, dates: np.ndarray, moment: Moment) -> np.ndarray:
-        is_public = self._articles.are_public(numbers, moment.public)
-        return is_public & self._allowed(numbers, dates, moment)
+    def _have_labels(self, numbers: np.ndarray, wanted: Filter) -> np.ndarray:
+        return wanted.admits(partial(self._articles.masks.have, numbers), len(numbers))
 
-    def _allowed(self, numbers: np.ndarray, dates: np.ndarray, moment: Moment) -> np.ndarray:
-        allowed = self._articles.is_allowed.array[numbers] & ~(
-            dates < moment.counted - self._max_age
-        )
+    def _listable(
+        self, numbers: np.ndarray, dates: np.ndarray, moment: Moment, wanted: Filter
+    ) -> np.ndarray:
+        """Judge all but the labels, which don't change with time."""
+        is_public = self._articles.are_public(numbers, moment.public)
+        return is_public & self._allowed(numbers, dates, moment, wanted)
+
+    def _allowed(
+        self, numbers: np.ndarray, dates: np.ndarray, moment: Moment, wanted: Filter
+    ) -> np.ndarray:
+        is_old = dates < moment.counted - min(self._max_age, wanted.max_age_hours)
+        allowed = self._articles.is_allowed.array[numbers] & ~is_old
         # Without a catalogue, an id is an article from when a log first dates it.
         return allowed if self._articles.has_catalogue else allowed & ~np.isnan(dates)
 
-    def _pool(self, moment: Moment, category: str | None) -> _Pool:
-        pool, counts, revision = self._pools.get(category), self._counts, self._articles.revision
-        if pool is None or pool.revision != revision or not pool.covers(moment):
-            numbers = self._likely(
-                self._within(category, np.arange(len(self._articles.ids))), moment
-            )
-            pool = self._pool_of(numbers, moment)
-            if len(self._pools) >= MAX_POOLS:
-                self._pools.clear()
-            self._pools[category] = pool
-        elif pool.changes != counts.changes:
-            is_redated = (counts.first_seen.array[pool.numbers] != pool.first_seen).any()
-            if is_redated and (self.dates(pool.numbers) < pool.dates).any():
-                # A late event has made an article older, so one outside the pool may be newer.
-                del self._pools[category]
-                return self._pool(moment, category)
-            is_changed = counts.changed_in.array > pool.changes
-            is_changed[pool.numbers] = False
-            added, pool.changes = self._within(category, np.flatnonzero(is_changed)), counts.changes
-            if len(added) or is_redated:
-                pool = self._pool_of(np.append(pool.numbers, added), pool.start)
-                self._pools[category] = pool
+    def _pool(self, moment: Moment, wanted: Filter) -> _Pool:
+        pool = self._pools.pop(wanted, None)
+        if pool and pool.revision == self._articles.revision and pool.covers(moment):
+            pool = self._with_changes(pool, wanted)
+        else:
+            pool = None
+        if pool is None:
+            numbers = np.arange(len(self._articles.ids))
+            numbers = self._likely(numbers[self._have_labels(numbers, wanted)], moment, wanted)
+            pool = self._pool_of(numbers, moment, wanted)
+        if len(self._pools) >= MAX_POOLS:
+            del self._pools[next(iter(self._pools))]
+        self._pools[wanted] = pool
         return pool
 
-    def _pool_of(self, numbers: np.ndarray, start: Moment) -> _Pool:
+    def _with_changes(self, pool: _Pool, wanted: Filter) -> _Pool | None:
+        """Add the articles that events have named since. Give None if the pool must be remade."""
+        counts = self._counts
+        if pool.changes == counts.changes:
+            return pool
+        is_redated = (counts.first_seen.array[pool.numbers] != pool.first_seen).any()
+        if is_redated and (self.dates(pool.numbers) < pool.dates).any():
+            # A late event has made an article older, so one outside the pool may be newer.
+            return None
+        is_changed = counts.changed_in.array > pool.changes
+        is_changed[pool.numbers] = False
+        added, pool.changes = np.flatnonzero(is_changed), counts.changes
+        if len(added := added[self._have_labels(added, wanted)]) or is_redated:
+            return self._pool_of(np.append(pool.numbers, added), pool.start, wanted)
+        return pool
+
+    def _pool_of(self, numbers: np.ndarray, start: Moment, wanted: Filter) -> _Pool:
         (numbers, dates), counts = self._newest_first(numbers), self._counts
         members = numbers, dates, counts.first_seen.array[numbers]
-        doubtful = np.flatnonzero(~self._last(numbers, dates, start))
+        doubtful = np.flatnonzero(~self._last(numbers, dates, start, wanted))
         return _Pool(start, self._articles.revision, counts.changes, *members, doubtful)
 
-    def _last(self, numbers: np.ndarray, dates: np.ndarray, start: Moment) -> np.ndarray:
+    def _last(
+        self, numbers: np.ndarray, dates: np.ndarray, start: Moment, wanted: Filter
+    ) -> np.ndarray:
         """Tell which articles are listable for all of `POOL_HOURS`."""
         end = Moment(start.counted + POOL_HOURS, start.public + POOL_HOURS)
-        return self._listable(numbers, dates, start) & self._listable(numbers, dates, end)
+        at_start, at_end = (self._listable(numbers, dates, at, wanted) for at in (start, end))
+        return at_start & at_end
 
-    def _within(self, category: str | None, numbers: np.ndarray) -> np.ndarray:
-        categories = self._articles.labels["categories"]
-        return numbers if category is None else numbers[categories.have(numbers, category)]
-
-    def _likely(self, numbers: np.ndarray, moment: Moment) -> np.ndarray:
+    def _likely(self, numbers: np.ndarray, moment: Moment, wanted: Filter) -> np.ndarray:
         """Give the articles that may be chosen within `POOL_HOURS` without a further click."""
         settings, dates = self._settings, self.dates(numbers)
         rates = self._counts.hourly_clicks(numbers, moment.counted)
-        lasts = self._last(numbers, dates, moment)
+        lasts = self._last(numbers, dates, moment, wanted)
         is_read = (rates > 0) & (rates >= _least(rates[lasts], settings.most_read) / 2)
-        known, wanted = np.nan_to_num(dates, nan=-np.inf), max(settings.newest, FRESH_ARTICLES)
-        is_new = known >= _least(known[lasts], wanted)
-        may = self._allowed(numbers, dates, moment)
+        known, count = np.nan_to_num(dates, nan=-np.inf), max(settings.newest, FRESH_ARTICLES)
+        is_new = known >= _least(known[lasts], count)
+        may = self._allowed(numbers, dates, moment, wanted)
         may &= self._articles.statuses.array[numbers] == USABLE
         # Where nothing is dated, every article is as new as any other.
-        newest = self._newest_first(numbers[is_new & lasts])[0][:wanted]
+        newest = self._newest_first(numbers[is_new & lasts])[0][:count]
         return np.union1d(newest, numbers[may & (is_read | is_new & ~lasts)])
 
     def _newest_first(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 from scipy.sparse import csr_matrix
 
 from newsmill.ranking.state.numbering import Growing, Numbering, with_room
-from newsmill.warehouse.columns import owners, spans, thinned
+from newsmill.warehouse.columns import spans, thinned
 from newsmill.warehouse.schemas import TEXT
 
 
@@ -38,11 +38,6 @@ class Labels:
         """Give the articles' labels as numbers, flattened, and their offsets."""
         places, offsets = spans(*self._spans.array.take(articles, 0).T)
         return self._entries[places], offsets
-
-    def have(self, articles: np.ndarray, name: str) -> np.ndarray:
-        labels, offsets = self.of(articles)
-        is_it = labels == self.names.numbers.get(name, -1)
-        return np.bincount(owners(offsets)[is_it], minlength=len(articles)) > 0
 
 
 def to_sparse(

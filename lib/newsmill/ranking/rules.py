@@ -12,6 +12,7 @@ from newsmill.ranking.labels import to_sparse
 from newsmill.ranking.snapshot import Snapshot
 from newsmill.settings import Section
 from newsmill.warehouse.columns import owners, spans
+from newsmill.warehouse.steering.placements import Placement
 
 REGION_FIELDS = ("countries", "areas", "places", "locations")
 # For fewer lists than this, comparing all candidates with each other does not pay.
@@ -60,6 +61,16 @@ class RuleSettings(Section):
         caps = {name.lower(): cap for name, cap in self.category_caps.items()}
         return caps.get(category.lower(), self.max_per_category) or np.inf
 
+    def within(self, placement: Placement) -> "RuleSettings":
+        """Give these rules with a placement's caps. The lower of two caps holds."""
+        own = RuleSettings(
+            max_per_category=placement.max_per_category, category_caps=placement.category_caps
+        )
+        named = [*self.category_caps, *own.category_caps]
+        most = min(filter(None, (self.max_per_category, own.max_per_category)), default=0)
+        caps = {name: int(min(self.cap(name), own.cap(name))) for name in named}
+        return self.model_copy(update={"max_per_category": most, "category_caps": caps})
+
 
 class Picker:
     def __init__(self, snapshot: Snapshot, lists: ListSettings, rules: RuleSettings) -> None:
@@ -82,13 +93,16 @@ class Picker:
             limited = np.flatnonzero(np.isfinite(caps))
             self._capped, self._caps = candidates[:, limited], caps[limited]
 
-    def pick(self, scores: np.ndarray, length: int, turns: Sequence[int] = ()) -> np.ndarray:
+    def pick(
+        self, scores: np.ndarray, length: int, turns: Sequence[int] = (), first: Sequence[int] = ()
+    ) -> np.ndarray:
         """Give each row's best columns in order, with -1 once none is left.
 
         No score is negative, but minus infinity bars a column. A pick bars its twins and the
         categories that it fills, and sends those that are alike to the back, with the rest of a
         story that it fills. With `turns`, the rows make one list together, and each place is chosen
-        by the row whose turn it is.
+        by the row whose turn it is. For a single list, the columns `first` are picked before all
+        others, as far as they are not barred.
         """
         picks = np.empty((len(scores), min(length, scores.shape[1])), np.int64)
         left, rows, found = scores.copy(), np.arange(len(scores)), np.empty(picks.shape)
@@ -98,10 +112,13 @@ class Picker:
         def send_back(cells: tuple[np.ndarray, ...]) -> None:
             left[cells] = np.minimum(left[cells], scores[cells] - setback[cells[0]])
 
+        waiting, turn = (column for column in first if left[0, column] > -np.inf), iter(turns)
         for place in range(picks.shape[1]):
             best = left.argmax(1)
-            if turns:
-                best[:] = best[turns[place]]
+            if (column := next(waiting, None)) is not None:
+                best[:] = column
+            elif turns:
+                best[:] = best[next(turn)]
             picks[:, place], found[:, place] = best, left[rows, best]
             left[rows, best] = -np.inf
             if self._snapshot.has_text:

@@ -1,7 +1,7 @@
 """The one scorer: readers and a snapshot in, lists out. It is NumPy, and knows nothing of Spark."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,9 +18,12 @@ from newsmill.ranking.rules import ListSettings, Picker, RuleSettings
 from newsmill.ranking.signals import SIGNALS
 from newsmill.ranking.signals.signal import Signal
 from newsmill.ranking.snapshot import SILENT_HOURS, Snapshot
+from newsmill.ranking.steering import Placed
 from newsmill.ranking.weights import WeightSettings, contributions
 from newsmill.settings import Section, Settings
 from newsmill.warehouse.schemas import HALF_LIFE_HOURS
+from newsmill.warehouse.steering.order import with_placed
+from newsmill.warehouse.steering.placements import Placement
 from newsmill.warehouse.view import View, published_rankers
 
 SECTIONS: tuple[type[Section], ...] = (WeightSettings, ListSettings, RuleSettings, FatigueSettings)
@@ -85,6 +88,14 @@ class Scoring:
         sections = settings[WeightSettings], settings[ListSettings], settings[RuleSettings]
         blend, rankers = from_arrays(view.model(BLEND.name)), published_rankers(view)
         return cls(*sections, blend, rankers, settings[FatigueSettings])
+
+    def within(self, placement: Placement) -> "Scoring":
+        return replace(self, rules=self.rules.within(placement))
+
+    def personal(self) -> "Scoring":
+        """Put the fixed weights in the place of most read, which no read could steer."""
+        rankers = {p: FIXED if r.startswith(MOST_READ) else r for p, r in self.rankers.items()}
+        return replace(self, rankers=rankers)
 
     def purpose(self, wanted: Purpose) -> Purpose:
         """Where the log was too short to learn the next click, that is ranked as lists are."""
@@ -204,10 +215,26 @@ class Scorer:
         return scores
 
     def listed(
-        self, first: FirstPass, scores: np.ndarray, length: int, turns: Sequence[int] = ()
+        self,
+        first: FirstPass,
+        scores: np.ndarray,
+        length: int,
+        turns: Sequence[int] = (),
+        placed: Sequence[Placed] = (),
     ) -> Listed:
-        """Pick the lists. With `turns`, the rows of `scores` are rankers who share one list."""
-        picks = self.picker.pick(scores, length, turns)[: len(first.readers)]
+        """Pick the lists. With `turns`, the rows of `scores` are rankers who share one list.
+
+        `placed` is for one reader's list. The earlier of two gets a position that both want.
+        """
+        places = self.snapshot.places
+        by_column = {int(places[p.article]): p for p in placed if places[p.article] < len(scores.T)}
+        picks = self.picker.pick(scores, length, turns, list(by_column))[: len(first.readers)]
+        if by_column:
+            picks = _in_position(picks[0].tolist(), by_column)
+            # They take the score of the entry above.
+            scores = np.where(
+                np.isin(np.arange(len(scores.T)), list(by_column)), scores.max(), scores
+            )
         reader, place = np.nonzero(picks >= 0)
         candidate = picks[reader, place]
         # An article that only fills a list must not outscore those above it.
@@ -217,11 +244,22 @@ class Scorer:
         if self.ranker.startswith(MOST_READ):
             is_read = self.snapshot.counts["clicks"][candidate, -1] >= 0.5
             causes = {"popularity": (reader[is_read], candidate[is_read])} | causes
-        return Listed(*entries, *explain(first.readers, first.parts, (reader, candidate), causes))
+        reasons, reason = explain(first.readers, first.parts, (reader, candidate), causes)
+        for column, entry in by_column.items():
+            reason[candidate == column] = len(reasons)
+            reasons.append(entry.reason)
+        return Listed(*entries, reasons, reason)
 
     @cached_property
     def picker(self) -> Picker:
         return Picker(self.snapshot, self.scoring.lists, self.scoring.rules)
+
+
+def _in_position(picks: list[int], placed: dict[int, Placed]) -> np.ndarray:
+    """Move the placed columns, which were picked first, to their positions."""
+    others = [column for column in picks if column >= 0 and column not in placed]
+    moved = [(placed[column].position, column) for column in picks if column in placed]
+    return np.array([with_placed(others, moved)], np.int64)
 
 
 @compiled

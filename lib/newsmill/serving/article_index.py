@@ -6,6 +6,7 @@ from datetime import datetime
 import numpy as np
 import pyarrow as pa
 
+from newsmill.inputs.settings import InputSettings
 from newsmill.ranking.articles import LABELLED, Articles
 from newsmill.ranking.rules import RuleSettings
 from newsmill.ranking.state.numbering import Numbering
@@ -26,6 +27,9 @@ class ArticleIndex(Articles):
     def __init__(self, published: Published, ids: Numbering) -> None:
         super().__init__(ids, published, published.standings.released)
         self.describe(published)
+        self.masks.labels.declare(
+            getattr(published.settings[InputSettings], "article_attributes", ())
+        )
         self.numbers, self.standings = ids.numbers, published.standings
         self.annotator, self._copies = Annotator(published), Copies(published, ids)
         self.articles: dict[int, Article] = {}
@@ -73,6 +77,7 @@ class ArticleIndex(Articles):
         if new:
             self.articles[number] = Article.of(new)
             self.set_texts(pa.Table.from_pylist([new], LABELLED))
+            self.masks.revise(new)
             self.set_broken_rules(numbers, np.array([article.broken_rule(new, self._rules)]))
         self.standings.post([row])
         self.follow_standings()
@@ -113,6 +118,7 @@ class ArticleIndex(Articles):
             if row["status"] == CANCELED and row["is_described"]:
                 self.articles[number] = UNKNOWN
                 self.set_texts(pa.Table.from_pylist([row], LABELLED))
+                self.masks.revise(row)
                 self._read_text(number, NO_TEXT)
 
     def _introduce(self, number: int, row: Row, now: float) -> None:

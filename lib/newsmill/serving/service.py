@@ -9,16 +9,17 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from newsmill.ranking.blend import Purpose
 from newsmill.ranking.candidates import Moment
 from newsmill.ranking.state.histories import Histories
-from newsmill.serving import checkpoints
+from newsmill.serving import checkpoints, request_ids
 from newsmill.serving.checkpoints import Checkpoint
 from newsmill.serving.clock import wall
 from newsmill.serving.events import link_of, shows_interest
 from newsmill.serving.interleaving import Trial
+from newsmill.serving.list_queries import ListQuery, resolved
 from newsmill.serving.lists import Item, ListRequest
 from newsmill.serving.loading import Loaded, Loader, learn_features
 from newsmill.serving.stores.stream import Message, joined
@@ -187,40 +188,40 @@ class Service:
     def reader_attributes(self, user: str) -> list[str]:
         return []
 
-    def recommend(
-        self,
-        user: str,
-        length: int,
-        at: float | None,
-        category: str | None,
-        exclude: list[str],
-        purpose: Purpose = "next click",
-    ) -> dict[str, Any]:
-        reader, lists = self.reader(user), self.server_state.lists
-        category = category and category.lower()
-        request = ListRequest(length, self.moment(at), category, self.numbers(exclude), purpose)
-        if self.trial is None or self.store_fault or self.is_forgotten(user):
-            return self._answer(lists.recommend(reader, request))
-        turns = self.trial.turns(length)
-        items = lists.recommend(reader, replace(request, rankers=self.trial.rankers, turns=turns))
-        with self.using_store():
-            self.trial.shown(user, request.moment.counted, [i["article_id"] for i in items], turns)
-        return self._answer(items)
+    def list_request(self, user: str, query: ListQuery) -> ListRequest:
+        """Raise BadQuery for a placement that is unknown, or that lacks its article."""
+        attributes = partial(self.reader_attributes, user)
+        return resolved(query, self.moment(query.at), attributes, self.server_state)
 
-    def related(self, article: str, length: int, at: float | None) -> dict[str, Any] | None:
-        """Give None for an article that is unknown or not public."""
-        articles, moment = self.server_state.article_index, self.moment(at)
-        number = articles.numbers.get(article)
-        if number is None or not articles.are_public(number, moment.public):
+    def recommend(self, user: str, query: ListQuery) -> dict[str, Any]:
+        reader, lists = self.reader(user), self.server_state.lists
+        request = self.list_request(user, query)
+        if self.trial is None or self.store_fault or self.is_forgotten(user):
+            return self._answer(lists.recommend(reader, request), query.placement)
+        turns = self.trial.turns(request.length)
+        items = lists.recommend(reader, replace(request, rankers=self.trial.rankers, turns=turns))
+        ranked = [item["article_id"] for item in items if "pinned" not in item]
+        with self.using_store():
+            self.trial.shown(user, request.moment.counted, ranked, turns)
+        return self._answer(items, query.placement)
+
+    def related(self, article: str, user: str, query: ListQuery) -> dict[str, Any] | None:
+        """Give None for an article that is unknown or not public. `user` may be empty."""
+        request = self.list_request(user, replace(query, article=article))
+        if request.article is None:
             return None
-        return self._answer(self.server_state.lists.related(number, length, moment))
+        reader = self.reader(user) if user else Histories.empty(1)
+        return self._answer(self.server_state.lists.related(reader, request), None)
 
     def numbers(self, ids: Sequence[str]) -> list[int]:
         known = self.server_state.article_index.numbers
         return [known[name] for name in ids if name in known]
 
-    def _answer(self, items: list[Item]) -> dict[str, Any]:
-        return {"items": items, "degraded": DEGRADED} if self.store_fault else {"items": items}
+    def _answer(self, items: list[Item], placement: str | None) -> dict[str, Any]:
+        release = self.server_state.release.number
+        request_id = request_ids.issue(release, placement, items)
+        answer = {"request_id": request_id, "release": release, "items": items}
+        return answer | {"degraded": DEGRADED} if self.store_fault else answer
 
     async def _log(self, kind: Kind, events: list[Event]) -> Chunk:
         try:

@@ -32,11 +32,17 @@ class ListItem(_Answer):
     headline: str | None
     url: str | None
     image_url: str | None
+    pinned: bool | None = None
+    """Present only where an editor has pinned it."""
 
 
 class RankedList(_Answer):
     """A list of articles."""
 
+    request_id: str
+    """Quote it in this list's impression and clicks."""
+    release: int
+    """The number of the release that ranked it."""
     items: list[ListItem]
     """The best comes first."""
     degraded: str | None = None

@@ -2,7 +2,7 @@
 
 import difflib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -97,9 +97,8 @@ def matching(labels: Iterable[Label]) -> set[Label]:
 class ArticleLabels:
     """Finds the articles that have a label. A field is indexed when it is first asked for."""
 
-    def __init__(self, view: View, declared: Collection[str] = ()) -> None:
-        """`declared` are the attributes that are known even if no article has them."""
-        self._view, self._declared = view, {name.lower() for name in declared}
+    def __init__(self, view: View) -> None:
+        self._view = view
         self._indexes: dict[str, dict[Label, list[np.ndarray]]] = {}
         self._revised: dict[str, list[Label]] = {}
         self._revised_by_label: dict[Label, set[str]] = defaultdict(set)
@@ -114,7 +113,11 @@ class ArticleLabels:
 
     @cached_property
     def _attribute_fields(self) -> set[str]:
-        return self._declared | {label.field for label in self._index(ATTRIBUTES)}
+        return {label.field for label in self._index(ATTRIBUTES)}
+
+    def declare(self, attributes: Iterable[str]) -> None:
+        """Know these fields even while no article has them."""
+        self._attribute_fields.update(name.strip().lower() for name in attributes)
 
     def fields(self) -> list[str]:
         return [*FIELDS, *sorted(self._attribute_fields - FIELDS.keys())]

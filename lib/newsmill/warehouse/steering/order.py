@@ -15,6 +15,7 @@ from newsmill.warehouse.steering.labels import Label
 T = TypeVar("T")
 # A boost's factor lies between this and its inverse.
 MOST_FACTOR = 100
+PIN_REASON = "Chosen by the editors"
 
 
 @dataclass(frozen=True)
