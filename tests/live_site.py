@@ -143,7 +143,7 @@ class Site(ExitStack):
         """Publish the same tables under other settings."""
         runs = self.warehouse.runs
         run, number = runs.get(self.warehouse.releases.last().run), runs.last_number() + 1
-        changed = {name: run.settings[name] | own for name, own in sections.items()}
+        changed = {name: run.settings.get(name, {}) | own for name, own in sections.items()}
         runs.create(run.model_copy(update={"number": number, "settings": run.settings | changed}))
         publish_again(self.warehouse, run=number)
 

@@ -162,6 +162,9 @@ class Tables(View):
     def model(self, name):
         return self.contents.get(name)
 
+    def schema(self, name):
+        return self.contents[name].schema
+
     def batches(self, name, columns=None, among=None):
         rows = self.contents[name]
         rows = rows.filter(pc.is_in(rows[among.key], among.values)) if among else rows

@@ -79,7 +79,7 @@ def test_without_a_catalogue_a_late_click_makes_room_among_the_newest():
     assert set(ranker.candidates()) == {f"a{n}" for n in range(1, 62)} - {"a2"}
 
 
-def from_scratch(articles, clicks, now, public, category):
+def from_scratch(articles, clicks, now, public, category, max_age):
     """Take the five highest rates and the four latest dates. No two articles tie."""
     rates = {
         name: sum(
@@ -91,6 +91,7 @@ def from_scratch(articles, clicks, now, public, category):
         for name, row in articles.items()
         if row["published_at"] <= ago(public) < row["expires_at"]
         and category in (None, *row["categories"])
+        and not (max_age and row["published_at"] < ago(now + max_age))
     }
     most_read = sorted(filter(rates.get, rates), key=rates.get)[-5:]
     return {*most_read, *sorted(rates, key=lambda name: articles[name]["published_at"])[-4:]}
@@ -112,6 +113,6 @@ def test_the_pool_gives_what_a_choice_from_scratch_would_as_time_and_clicks_pass
         for name in rng.choice(list(articles), 0 if is_old_log and step else rng.integers(4)):
             clicks.append((name, now + rng.exponential(0.05)))
             ranker.apply(reading(f"u{len(clicks)}", **dict(clicks[-1:])))
-        for category in (None, "c1"):
-            found = ranker.candidates(moment(now, public), category)
-            assert sorted(found) == sorted(from_scratch(articles, clicks, now, public, category))
+        for wanted in [(None, 0), ("c1", 0), ("c0", 0.4)]:
+            found = ranker.candidates(moment(now, public), *wanted)
+            assert sorted(found) == sorted(from_scratch(articles, clicks, now, public, *wanted))

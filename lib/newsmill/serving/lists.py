@@ -1,7 +1,7 @@
 """A reader's list and an article's related ones, as the routes give them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,7 @@ class ListRequest:
     """Its caps hold. Its filters and boosts are in `filter` and `steering` already."""
     article: int | None = None
     """The article that the list stands under."""
-    steering: Steering = Steering()
+    steering: Steering = field(default_factory=Steering)
     rankers: Sequence[str] = (BLEND,)
     turns: Sequence[int] = ()
     """Of several rankers, the one that chooses each place."""

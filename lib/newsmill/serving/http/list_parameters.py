@@ -16,6 +16,8 @@ from newsmill.warehouse.steering.filters import Filter
 from newsmill.warehouse.steering.labels import ArticleLabels, Label, UnknownField, parse
 
 MAX_LABELS = 50
+# A value may have a comma of its own, so only one before another field separates labels.
+_BETWEEN = re.compile(r",(?=\s*[\w.-]+:)")
 
 
 def read(request: Request, server_state: ServerState) -> ListQuery:
@@ -38,7 +40,7 @@ def read(request: Request, server_state: ServerState) -> ListQuery:
 
 
 def _labels(name: str, request: Request, known: ArticleLabels) -> list[Label]:
-    texts = [part for text in request.query_params.getlist(name) for part in _split(text, known)]
+    texts = [part for text in request.query_params.getlist(name) for part in _BETWEEN.split(text)]
     if len(texts) > MAX_LABELS:
         raise Refusal(name, f"give at most {MAX_LABELS} labels")
     try:
@@ -48,13 +50,6 @@ def _labels(name: str, request: Request, known: ArticleLabels) -> list[Label]:
     except (ValueError, UnknownField) as error:
         raise Refusal(name, str(error).rstrip(".")) from None
     return labels
-
-
-def _split(text: str, known: ArticleLabels) -> list[str]:
-    """A value may have a comma of its own, so only one before another field separates labels."""
-    if "," not in text:
-        return [text]
-    return re.split(rf",(?=\s*(?:{'|'.join(map(re.escape, known.fields()))}):)", text, flags=re.I)
 
 
 def _age(given: str | None) -> float:

@@ -141,4 +141,5 @@ def _filled(text: str, known: dict[str, Collection[Label]]) -> list[Label]:
     if not (match := _REFERENCE.fullmatch(label.value)):
         return [label]
     values = (value for field, value in known[match[1]] if field == match[2].lower())
-    return [Label.of(label.field, value) for value in values]
+    # What a reader or an article gives is a value, never the sign for any value.
+    return [Label.of(label.field, value) for value in values if value != ANY]
