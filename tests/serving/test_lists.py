@@ -77,7 +77,7 @@ def test_excluded_articles_are_left_out_with_their_copies(server):
 
 def test_a_reader_who_has_read_everything_gets_an_empty_list(server):
     server.post("clicks", *(click("ann", name, 1) for name in STORIES))
-    assert server.answer("ann") == {"items": []}
+    assert server.ids("ann") == []
 
 
 def test_ids_may_be_numbers_or_hold_slashes_and_accents(server):
