@@ -29,7 +29,7 @@ def post(page, kind, *events):
 def test_a_top_story_has_its_summary_entities_topic_tone_and_other_articles(page):
     page.goto("/")
     post(page, "clicks", *({"user_id": n, "article_id": "a1", "at": str(NOW)} for n in range(99)))
-    page.get_by_role("link", name="Newsroom").click()
+    page.get_by_role("link", name="Search").click()
     story = page.locator("#stories > li").first
     assert story.locator(".headline").inner_text() == "Bridge closes"
     assert story.locator(".summary").inner_text() == "Cracks shut the harbour bridge."

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 # Control characters, and the marks that would reverse the text around them.
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
@@ -47,8 +47,8 @@ def metric(name: str) -> str:
     return METRIC_NAMES.get(stem, stem) + at + depth
 
 
-def moment(time: datetime) -> str:
-    time = time.astimezone(UTC)
+def moment(time: datetime, zone: tzinfo = UTC) -> str:
+    time = time.astimezone(zone)
     return f"{time.day} {time:%b %Y, %H:%M}"
 
 

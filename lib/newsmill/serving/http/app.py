@@ -6,12 +6,12 @@ from contextlib import asynccontextmanager
 from functools import cache
 
 from fastapi import APIRouter, Depends, FastAPI, Request
-from fastapi.responses import JSONResponse, Response
+from fastapi.responses import Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from newsmill.errors import NewsmillError
 from newsmill.serving.following import Follower
-from newsmill.serving.http import openapi
+from newsmill.serving.http import openapi, refusals
 from newsmill.serving.http.bodies import Refusal
 from newsmill.serving.http.exchange import json_answer
 from newsmill.serving.http.guard import Guard, require
@@ -52,7 +52,7 @@ def create_app(service: Service, tokens: Sequence[Token] = ()) -> FastAPI:
     app = FastAPI(lifespan=lifespan, openapi_url=None, dependencies=[Depends(_check_request)])
     app.state.service = service
     app.add_middleware(Guard, tokens=tokens, metrics=metrics)
-    app.exception_handler(Refusal)(_refused)
+    refusals.add(app)
     lists.add(app.router, service)
     search.add(app.router, service, searcher)
     annotating.add(app.router, service)
@@ -84,8 +84,3 @@ async def _check_request(request: Request) -> None:
         if name not in known:
             cause = f"this route has no such parameter: it takes {', '.join(known) or 'none'}"
             raise Refusal(name[:200], cause)
-
-
-async def _refused(request: Request, refusal: Refusal) -> Response:
-    detail = f"{refusal.field}: {refusal.cause}."
-    return JSONResponse({"field": refusal.field, "detail": detail}, refusal.status)

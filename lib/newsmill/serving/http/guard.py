@@ -9,10 +9,10 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from newsmill.releases.formatting import printable
+from newsmill.serving.http import refusals
 from newsmill.serving.http.bodies import Refusal
 from newsmill.serving.http.metrics import Metrics
 from newsmill.serving.http.tokens import SCOPES, TOKEN_VARIABLE, Token
@@ -65,20 +65,23 @@ class Guard:
             await send(message)
 
         try:
-            await (self._refusal(scope) or self._app)(scope, receive, noting)
+            refusal = self._refusal(scope)
+            answer = refusals.answer(Request(scope), refusal) if refusal else self._app
+            await answer(scope, receive, noting)
         finally:
             route = getattr(scope.get("route"), "name", "other")
             self._metrics.answered(route, status, time.perf_counter() - started)
 
-    def _refusal(self, scope: Scope) -> Response | None:
+    def _refusal(self, scope: Scope) -> Refusal | None:
         if scope["path"] == OPEN_PATH:
             return None
         headers, state = dict(scope["headers"]), scope.setdefault("state", {})
         if scope["method"] not in ("GET", "HEAD") and _is_from_another_site(headers):
-            return _refused(
+            return Refusal(
                 "Origin",
                 "a page of another site sent this. Use this server's own pages. A proxy must pass "
                 "on the browser's Host, or give it in X-Forwarded-Host",
+                403,
             )
         if self._tokens:
             user, secret = _credentials(headers.get(b"authorization", b""))
@@ -88,8 +91,7 @@ class Guard:
                     state.update(who=caller, token_name=token.name, scopes=token.scopes)
                     return None
             cure = "send the API token as Bearer TOKEN, or as any user's password"
-            challenge = {"WWW-Authenticate": 'Basic realm="newsmill", charset="UTF-8"'}
-            return _refused("Authorization", cure, 401, challenge)
+            return Refusal("Authorization", cure, 401)
         # Else a web page could reach this server through a name that it points at this machine.
         with suppress(ValueError):
             if is_loopback(
@@ -98,7 +100,7 @@ class Guard:
                 state.update(who=LOCAL, token_name="", scopes=SCOPES)
                 return None
         cure = f"call this server as localhost, or start it with {TOKEN_VARIABLE} set"
-        return _refused("Host", cure)
+        return Refusal("Host", cure, 403)
 
 
 def _is_from_another_site(headers: Headers) -> bool:
@@ -127,9 +129,3 @@ def _credentials(header: bytes) -> tuple[str, bytes]:
 
 def _signed(user: str, token_name: str) -> str:
     return f"{user} ({token_name})" if user and token_name else user or token_name
-
-
-def _refused(
-    field: str, cause: str, status: int = 403, headers: dict[str, str] | None = None
-) -> Response:
-    return JSONResponse({"field": field, "detail": f"{field}: {cause}."}, status, headers)

@@ -56,7 +56,7 @@ def add(routes: APIRouter, service: Service) -> None:
         users = [user for user in found if not service.is_forgotten(user)]
         user = request.query_params.get("reader", users[0] if users else "").strip()
         tried = [name.strip() for name in request.query_params.getlist("tried")[-MAX_TRIED:]]
-        return page("front.html", service, **_Visit(service, user, tried).facts(users))
+        return page("front.html", request, **_Visit(service, user, tried).facts(users))
 
 
 class _Visit:
@@ -92,7 +92,6 @@ class _Visit:
             "others": others,
             "undo": self._address(self._tried[:-1]),
             "reset": self._address([]),
-            "now": moment(self._moment.counted),
         }
 
     def _after(self, tried: list[int]) -> Histories:

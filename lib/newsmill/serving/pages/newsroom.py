@@ -11,7 +11,6 @@ from fastapi.responses import Response
 
 from newsmill.models.analysis.cards import Card, key
 from newsmill.models.analysis.search import Query
-from newsmill.serving import clock
 from newsmill.serving.archive import Archive
 from newsmill.serving.http import queries
 from newsmill.serving.http.bodies import Refusal
@@ -46,10 +45,10 @@ def add(routes: APIRouter, service: Service, searcher: Searcher) -> None:
         given = {name: request.query_params.get(name, "").strip() for name in FIELDS}
         await service.catch_up()
         moment = service.moment(service.server_state.clock.present())
-        shared = {"given": given, "address": _address, "now": clock.moment(moment.counted)}
+        shared = {"given": given, "address": _address}
 
         def show(name: str, status: int = 200, **facts: Any) -> Response:
-            return page(name, service, status, most=MAX_MEMBERS, **shared, **facts)
+            return page(name, request, status, most=MAX_MEMBERS, **shared, **facts)
 
         try:
             if query := queries.read(given, service.server_state):

@@ -1,13 +1,19 @@
 """Fills the pages' templates."""
 
 import re
+from datetime import datetime
 from functools import cache
 from typing import Any
+from urllib.parse import quote
 
+from fastapi import Request
 from fastapi.responses import HTMLResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 
+from newsmill.inputs.settings import InputSettings
 from newsmill.releases.report import words
+from newsmill.serving import clock
 from newsmill.serving.service import Service
 
 # The pages have no script, and load nothing.
@@ -23,10 +29,41 @@ HEADERS = {
 NEUTRAL = 0.1
 
 
-def page(name: str, service: Service, status: int = 200, **facts: Any) -> HTMLResponse:
-    shared = {"release": service.server_state.release, "is_down": bool(service.store_fault)}
-    html = _templates().get_template(name).render(shared | facts, template=name)
-    return HTMLResponse(html, status, HEADERS)
+def page(name: str, request: Request, status: int = 200, **facts: Any) -> HTMLResponse:
+    """Fill a template that extends base.html. Its `moment` filter uses the newsroom's zone."""
+    service: Service = request.app.state.service
+    server_state = service.server_state
+    shared = {
+        "release": server_state.release,
+        "is_down": bool(service.store_fault),
+        "now": clock.moment(server_state.clock.present()),
+        "zone": server_state.published.settings[InputSettings].zone,
+    }
+    return bare_page(name, request, status, **shared | facts)
+
+
+def bare_page(name: str, request: Request, status: int, **facts: Any) -> HTMLResponse:
+    """Like `page`, but tell nothing about the warehouse, for a caller who may have no token."""
+    shared = {"root": root(request), "path": request.scope["path"].lstrip("/")}
+    return HTMLResponse(_templates().get_template(name).render(shared | facts), status, HEADERS)
+
+
+def root(request: Request) -> str:
+    """Give the front page's relative address. Links start with it, so a proxy may add a prefix."""
+    depth: int = request.scope["raw_path"].count(b"/") - 1
+    return "../" * depth or "./"
+
+
+def article_path(article_id: str) -> str:
+    """Give the address of an article's page, from the root."""
+    # A browser would resolve these two as folders. The route strips the space.
+    padding = " " * (article_id in (".", ".."))
+    return f"newsroom/articles/{quote(article_id + padding, safe='')}"
+
+
+@pass_context
+def moment(context: Context, time: datetime) -> str:
+    return words.moment(time, context["zone"])
 
 
 def label(code: str) -> str:
@@ -53,6 +90,8 @@ def _templates() -> Environment:
         loader=PackageLoader("newsmill.serving.pages"), autoescape=True, undefined=StrictUndefined
     )
     templates.filters |= words.FILTERS | {
+        "article_path": article_path,
+        "moment": moment,
         "label": label,
         "byline": byline,
         "tone": tone,
