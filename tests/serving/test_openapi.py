@@ -56,7 +56,7 @@ def check_answer(answer, status=None):
 
 
 def address(path):
-    return path.format(user_id="u1", article_id="a2")
+    return path.format(user_id="u1", article_id="a2", label="category:sport", number=1)
 
 
 def test_every_route_is_described_and_no_other_is_served(server):
@@ -103,7 +103,7 @@ def test_answers_fit_their_schemas(site):
 def test_each_described_parameter_is_taken_within_its_limits(server):
     for path, method in OPERATIONS:
         for parameter in DOCUMENT["paths"][path][method].get("parameters", []):
-            if parameter["in"] != "query":
+            if parameter["in"] != "query" or method != "get":
                 continue
             name, schema = parameter["name"], parameter["schema"]
             statuses = [(value, 200) for value in schema.get("enum", [VALUES.get(name, "1")])]

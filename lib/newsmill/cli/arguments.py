@@ -4,6 +4,8 @@ from argparse import ArgumentParser, Namespace
 from importlib.metadata import version
 from pathlib import Path
 
+from newsmill.cli import decision_arguments
+
 DESCRIPTION = "Turn a newsroom's articles and click logs into a ranked list for every reader."
 EPILOG = (
     "Exit status: 0 done, 1 failed, 2 bad usage or input, 3 held back by the gate. "
@@ -28,6 +30,8 @@ DETAILS = {
     "rank": "It writes impression_id, article_id and score. Only the order within an impression "
     "means something.",
     "serve": "It also shows a front page and a newsroom page for editors.",
+    "pin": "It never overrides a takedown, an embargo, a rule, a filter or what a reader has read.",
+    "undo": "It records a new decision. A cancellation can't be undone.",
     "withdraw": "It needs no Java, and waits for no job. Only restore brings an article back.",
     "status": "It also verifies the stored files.",
     "clean": "It also erases the texts of cancelled articles.",
@@ -234,13 +238,7 @@ def grammar() -> ArgumentParser:
         metavar="FOLDER",
         help="where to (default: ./fetched)",
     )
-    withdraw = command("withdraw", "take articles out of all lists, search and pages, at once")
-    withdraw.add_argument("articles", nargs="+", metavar="ID_OR_URL", help="the articles")
-    withdraw.add_argument(
-        "--final", action="store_true", help="cancel them for good, and let clean erase their text"
-    )
-    restore = command("restore", "make withdrawn or withheld articles public again")
-    restore.add_argument("articles", nargs="+", metavar="ID_OR_URL", help="the articles")
+    decision_arguments.add_commands(command)
     command("status", "print the releases, their freshness, and where each table came from")
     rollback = command("rollback", "publish fresh lists from earlier models")
     rollback.add_argument(

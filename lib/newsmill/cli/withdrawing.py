@@ -1,84 +1,78 @@
 """The commands `withdraw` and `restore`. They start no Spark, and wait for no job."""
 
 from argparse import Namespace
-from datetime import UTC, datetime
-from itertools import compress
 
-import pyarrow.compute as pc
-
+from newsmill.cli.deciding import Command, signed
 from newsmill.cli.reading import open_warehouse
 from newsmill.cli.words import command_line
 from newsmill.errors import InputError, NewsmillError
-from newsmill.releases.delivery import deliver_takedowns
-from newsmill.releases.formatting import moment, printable
+from newsmill.releases.editing.actions import final_words, signature
 from newsmill.warehouse.ap_ids import todays_id
-from newsmill.warehouse.decisions.log import Action, decide
+from newsmill.warehouse.decisions.log import Decision, decide
 from newsmill.warehouse.decisions.matching import find
-from newsmill.warehouse.decisions.public_view import PublicView
-from newsmill.warehouse.decisions.rules import CANCELED, USABLE, WITHHELD
+from newsmill.warehouse.decisions.rules import CANCELED
 from newsmill.warehouse.integrity.damage import DamagedFile
-from newsmill.warehouse.schemas import FOREVER
 
 
 def withdraw(arguments: Namespace) -> None:
     try:
-        command = _Command(arguments)
-        headlines = command.headlines(command.ids)
+        command = _Takedown(arguments)
+        titles = command.titles(command.ids)
     except DamagedFile as damage:
         # Record the decision anyway: a running server has its tables in memory, and can apply it.
-        decide(open_warehouse(arguments)[0], "withdraw", map(str.strip, arguments.articles))
+        ids = map(str.strip, arguments.articles)
+        decide(open_warehouse(arguments)[0], "withdraw", ids, **signature(**signed(arguments)))
         raise NewsmillError(
             f"{damage} The ids that you gave are withdrawn on servers, but no URL was matched, "
             "nothing was cancelled, and the delivered lists are unchanged. Then run this again."
         ) from None
-    final = command.unambiguous_ids() if arguments.final else []
-    command.decide("cancel", final)
-    command.decide("withdraw", [name for name in command.ids if name not in final])
-    for name in command.ids:
-        done = "Cancelled for good" if command.standing(name)["status"] == CANCELED else "Withdrew"
-        command.say(f"{done}: {headlines[name]}")
-    if twins := command.public_twins():
+    editing, decision = command.editing, None
+    if final := command.unambiguous_ids() if arguments.final else []:
+        editing.take_down(final, final=True, **signed(arguments))
+    if others := [name for name in command.ids if name not in final]:
+        decision = editing.take_down(others, final=False, **signed(arguments))
+    for name, standing in editing.checks.standings(command.ids).items():
+        done = "Cancelled for good" if standing.status == CANCELED else "Withdrew"
+        command.say(f"{done}: {titles[name]}")
+    if twins := editing.checks.public_twins(command.ids):
         command.say("These near-duplicates are still public:", style="yellow")
-        for title in command.headlines(twins).values():
+        for title in command.titles(twins).values():
             command.say(f"  {title}")
         flags = ["--final"] * arguments.final
         command.say(f"To take them down too: {command_line(arguments, 'withdraw', *twins, *flags)}")
-    command.finish()
+    command.finish(decision)
 
 
 def restore(arguments: Namespace) -> None:
-    command = _Command(arguments)
-    before = {name: command.standing(name)["status"] for name in command.ids}
-    command.decide("restore", [name for name, status in before.items() if status == WITHHELD])
-    for name, title in command.headlines(command.ids).items():
-        if before[name] == CANCELED:
-            command.faults.append(
-                f"{name} is cancelled, which is final. Publish it under a new id."
-            )
+    command = _Takedown(arguments)
+    checks, decision = (
+        command.editing.checks,
+        command.editing.bring_back(command.ids, **signed(arguments)),
+    )
+    standings = checks.standings(command.ids)
+    for name, title in command.titles(command.ids).items():
+        if standings[name].status == CANCELED:
+            command.faults.append(final_words(name))
             continue
-        done = "Restored" if before[name] == WITHHELD else "Was not withheld"
+        done = "Restored" if decision and name in decision.article_ids else "Was not withheld"
         command.say(f"{done}: {title}")
-        if remark := _why_hidden(command.standing(name)):
-            command.say(f"  {remark}", style="yellow")
-        elif command.was_built_without(name):
-            command.say("  It returns to stored lists and search with the next refresh.")
-    command.finish()
+        if note := checks.restore_note(name):
+            command.say(f"  {note}", style="yellow")
+    command.finish(decision)
 
 
-class _Command:
+class _Takedown(Command):
+    """A word that is at fault doesn't hold up the others."""
+
     def __init__(self, arguments: Namespace) -> None:
-        self._warehouse, self._console = open_warehouse(arguments)
-        self._view = PublicView(self._warehouse, self._warehouse.releases.last())
-        self._found = found = find(self._view, [word.strip() for word in arguments.articles])
+        super().__init__(arguments)
+        self._found = found = find(self.view, [word.strip() for word in arguments.articles])
         self.ids = list(dict.fromkeys(name for ids in found.values() for name in ids))
         self.faults = [
             f"No article has the id or URL {word!r}. newsmill search finds ids by their words."
             for word, ids in found.items()
             if not ids
         ]
-
-    def say(self, text: str, style: str = "") -> None:
-        self._console.print(printable(text), style=style, soft_wrap=True)
 
     def unambiguous_ids(self) -> list[str]:
         """Return the ids, except those matched only by a URL that several articles share."""
@@ -93,45 +87,7 @@ class _Command:
                 certain.update(ids)
         return [name for name in self.ids if name in certain]
 
-    def decide(self, action: Action, ids: list[str]) -> None:
-        if ids:
-            decide(self._warehouse, action, ids)
-            self._view.standings.follow()
-
-    def standing(self, article_id: str) -> dict:
-        rows = self._view.standings.table().filter(pc.field("article_id") == article_id)
-        return next(iter(rows.to_pylist()), {"status": USABLE})
-
-    def was_built_without(self, article_id: str) -> bool:
-        is_withheld = (pc.field("article_id") == article_id) & (pc.field("status") == WITHHELD)
-        return bool(self._view.standings.released.filter(is_withheld))
-
-    def headlines(self, ids: list[str]) -> dict[str, str]:
-        """Return each id with its headline, where the release has one."""
-        rows = self._view.rows("articles", ["headline"], "article_id", ids)
-        known = {row["article_id"]: f" “{row['headline']}”" for row in rows if row["headline"]}
-        return {name: f"{name}{known.get(name, '')}" for name in ids}
-
-    def public_twins(self) -> list[str]:
-        own = self._view.rows("duplicates", ["canonical_id"], "article_id", self.ids)
-        groups = [row["canonical_id"] for row in own]
-        rows = self._view.rows("duplicates", ["article_id"], "canonical_id", groups)
-        twins = sorted(row["article_id"] for row in rows)
-        return list(compress(twins, self._view.standings.are_public(twins)))
-
-    def finish(self) -> None:
-        deliver_takedowns(self._warehouse, self.say, self._view.standings)
+    def finish(self, decision: Decision | None) -> None:
+        super().finish(decision)
         if self.faults:
             raise InputError(" ".join(self.faults))
-
-
-def _why_hidden(standing: dict) -> str | None:
-    now = datetime.now(UTC)
-    start = max(filter(None, map(standing.get, ("published_at", "embargoed_until"))), default=now)
-    if standing["status"] != USABLE:
-        return "A newer version has arrived, so it returns with the next refresh."
-    if (end := standing.get("expires_at")) and end <= now:
-        return f"It stays hidden, since it expired at {moment(end)}. Give it a later expires_at."
-    if start >= FOREVER:
-        return "It stays hidden under an embargo that has no end yet."
-    return f"It stays hidden until {moment(start)}." if start > now else None

@@ -47,7 +47,10 @@ class Follower:
             loaded = await asyncio.to_thread(service.loader.load, release)
             # The service must know of every `forget` that the new state does.
             await self.forgotten()
-            await service.switch(loaded)
+            async with self.takedowns.deciding:
+                standings = loaded.server_state.article_index.standings
+                await asyncio.to_thread(standings.follow)
+                await service.switch(loaded)
             if release.number != served.release.number:
                 log.info("Serving release %d.", release.number)
 

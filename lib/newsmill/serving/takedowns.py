@@ -19,6 +19,8 @@ class Takedowns:
         self._standings: Standings | None = None
         self._delivered: tuple[int, int, int] | None = None
         self._turn = asyncio.Lock()
+        self.deciding = asyncio.Lock()
+        """Held while this server makes a decision, so that a new release can't miss it."""
 
     async def takedowns(self) -> None:
         article_index = self._service.server_state.article_index

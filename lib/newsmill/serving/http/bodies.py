@@ -208,7 +208,7 @@ _MOMENT: TypeAdapter[datetime] = TypeAdapter(Time)
 
 def events(kind: Kind, body: bytes, server_state: ServerState) -> list[Event]:
     """Give the events of a body. One fault refuses them all. Articles still need `dating`."""
-    given = _parsed(body)
+    given = parsed(body)
     entries = given if isinstance(given, list) else [given]
     if len(entries) > MAX_EVENTS[kind]:
         raise Refusal("body", f"it has over {MAX_EVENTS[kind]:,} {kind}: send them in parts", 413)
@@ -235,7 +235,7 @@ def events(kind: Kind, body: bytes, server_state: ServerState) -> list[Event]:
 def text(body: bytes) -> tuple[Event, list[str] | None]:
     """Give a text to annotate as a row of `articles`, and its targets."""
     try:
-        given = Text.model_validate(_parsed(body))
+        given = Text.model_validate(parsed(body))
     except ValidationError as error:
         fault = refusal(error.errors()[0], Text)
         raise Refusal(fault.field or "body", fault.cause) from None
@@ -265,7 +265,7 @@ def refusal(error: Any, shape: type[BaseModel] | None = None) -> Refusal:
     return Refusal(place.removeprefix(".")[:200], cause[0].lower() + cause[1:])
 
 
-def _parsed(body: bytes) -> object:
+def parsed(body: bytes) -> object:
     try:
         return from_json(body, allow_inf_nan=False)
     except ValueError as error:

@@ -100,7 +100,8 @@ def _operation(name: str, operation: Operation) -> Schema:
         if operation.max_batch:
             batch = {"type": "array", "items": schema, "maxItems": operation.max_batch}
             schema = {"oneOf": [schema, batch]}
-        described["requestBody"] = {"required": True, "content": {JSON: {"schema": schema}}}
+        is_required = any(field.is_required() for field in operation.body.model_fields.values())
+        described["requestBody"] = {"required": is_required, "content": {JSON: {"schema": schema}}}
     if operation.path == OPEN_PATH:
         described["security"] = []
     return described

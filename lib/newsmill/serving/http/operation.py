@@ -38,7 +38,12 @@ def texts(description: str, **limits: object) -> Schema:
     return {"type": "array", "items": {"type": "string"}, "description": description, **limits}
 
 
-PATH_PARAMETERS = {"user_id": text("The reader's id."), "article_id": text("The article's id.")}
+PATH_PARAMETERS = {
+    "user_id": text("The reader's id."),
+    "article_id": text("The article's id."),
+    "label": text("A label, as `field:value`."),
+    "number": text("The decision's number."),
+}
 K = {
     "type": "integer",
     "description": "How many articles to give.",

@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import pyarrow.compute as pc
 
 from newsmill.warehouse.among import Among
-from newsmill.warehouse.decisions.log import decisions
+from newsmill.warehouse.decisions.log import DecisionLog
 from newsmill.warehouse.decisions.rules import (
     CANCELED,
     EARLIEST,
@@ -25,7 +24,6 @@ from newsmill.warehouse.schemas import ARTICLE_VERSIONS, ARTICLES
 from newsmill.warehouse.view import View
 
 Row = dict[str, Any]
-THREADS = 8
 _NARROW = ["article_id", "status", *TIMES, "updated_at", "received_at", "source", "input_number"]
 
 
@@ -48,18 +46,18 @@ class Arrivals:
         self._counted_commit = int(given.partition("/")[2]) if given else 0
         self._cutoff = made.cutoff if made else None
         self._commit = self._decision = 0
+        self.decisions = DecisionLog(view.warehouse)
         self.unread: dict[str, set[datetime]] = defaultdict(set)
         """By id, when the versions arrived that `stored` skipped. They may be corrections."""
         self._log: LogReader | None = None
 
     def decided(self) -> Iterator[Row]:
         """Give the editors' decisions, even those already in `articles`, so that none is lost."""
-        log = decisions(self._warehouse)
-        if not log.has(self._decision + 1):
-            return
-        # Read in parallel, because on S3 and HDFS each decision takes a request.
-        with ThreadPoolExecutor(THREADS) as threads:
-            for decision in threads.map(log.get, range(self._decision + 1, log.last_number() + 1)):
+        try:
+            self.decisions.follow()
+        finally:
+            # Those before a damaged record still count.
+            for decision in self.decisions.all[self._decision :]:
                 yield from decision.versions()
                 self._decision = decision.number
 

@@ -1,67 +1,197 @@
 """Editors' decisions: a small log beside the releases, which takes no lock and is never cleaned."""
 
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import BaseModel, ConfigDict, Field
 
+from newsmill.errors import NewsmillError
 from newsmill.warehouse.decisions.rules import CANCELED, EDITOR, USABLE, WITHHELD
+from newsmill.warehouse.integrity import sealed
+from newsmill.warehouse.integrity.damage import DamagedFile
 from newsmill.warehouse.records import Addition, Commit, Numbered
 from newsmill.warehouse.schemas import ARTICLE_VERSIONS, SOURCES
 from newsmill.warehouse.series import Series
+from newsmill.warehouse.steering.labels import parse
+from newsmill.warehouse.steering.order import Boost, Pin, Steering
 from newsmill.warehouse.store import Warehouse
 
-Action = Literal["withdraw", "cancel", "restore"]
+Action = Literal["withdraw", "cancel", "restore", "pin", "unpin", "boost", "unboost"]
 STATUSES: dict[Action, str] = {"withdraw": WITHHELD, "cancel": CANCELED, "restore": USABLE}
 # The `kind` of the rows of `sources` whose `size` is the last decision that a commit has copied.
 KIND = "decisions"
+# On S3 and HDFS each record takes a request. So this file holds a copy of all but the last few.
+BUNDLE, BUNDLE_EVERY = "all.json", 10
+THREADS = 8
+# What a pin or a boost is about: which of the two, the article or label, and the placement.
+Subject = tuple[str, str, str | None]
 
 
 class Decision(Numbered):
+    """What an editor decided. A field that doesn't apply to its action is null."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
     action: Action
-    article_ids: list[str]
+    article_ids: list[str] = Field(default=[])
     decided_at: datetime
+    who: str | None = None
+    why: str | None = None
+    label: str | None = None
+    """The `field:value` of a boost."""
+    placement: str | None = None
+    """Null is every list."""
+    position: int | None = None
+    factor: float | None = None
+    until: datetime | None = None
+    undoes: int | None = None
+    """The number of the decision that this one undoes."""
+    already_withheld: list[str] = Field(default=[])
+    """The articles that were down before a withdrawal. Undoing it leaves them down."""
+
+    @property
+    def subject(self) -> Subject | None:
+        """A later decision with the same subject replaces it. Takedowns have none."""
+        if self.action in STATUSES:
+            return None
+        return self.action.removeprefix("un"), self.label or self.article_ids[0], self.placement
+
+    def has_ended(self, now: datetime) -> bool:
+        return self.until is not None and self.until <= now
 
     def versions(self) -> Iterator[dict]:
-        """Give it as rows of `article_versions`."""
-        said = {"status": STATUSES[self.action], "received_at": self.decided_at, "source": EDITOR}
-        return ({"article_id": name, **said} for name in self.article_ids)
+        """Give a takedown, or its lifting, as rows of `article_versions`."""
+        if status := STATUSES.get(self.action):
+            said = {"status": status, "received_at": self.decided_at, "source": EDITOR}
+            yield from ({"article_id": name, **said} for name in self.article_ids)
 
 
-def decisions(warehouse: Warehouse) -> Series[Decision]:
-    return Series(warehouse.decisions, Decision, check=lambda: None)
+class _Bundle(BaseModel):
+    decisions: list[Decision]
 
 
-def decide(warehouse: Warehouse, action: Action, article_ids: Iterable[str]) -> None:
-    # Lock out older versions of newsmill, which would ignore the log and list the articles again.
-    warehouse.raise_format()
-    log, ids = decisions(warehouse), list(article_ids)
-    while True:
-        now, last = datetime.now(UTC), log.last()
-        # Keep the times increasing, even if the last decision came from a fast clock.
-        at = max(now, last.decided_at + timedelta(microseconds=1)) if last else now
-        number = last.number + 1 if last else 1
-        if log.create(Decision(number=number, action=action, article_ids=ids, decided_at=at)):
+class DecisionLog:
+    """The log, as far as it has been read. Any thread may use it."""
+
+    def __init__(self, warehouse: Warehouse) -> None:
+        self.all: list[Decision] = []
+        """Oldest first, so decision 1 is at place 0. It only grows."""
+        self.steering = Steering()
+        self._warehouse, self._lock = warehouse, threading.RLock()
+        self._series = Series(warehouse.decisions, Decision, check=lambda: None)
+        self._latest: dict[Subject, Decision] = {}
+        self._bundled = 0
+
+    def follow(self) -> None:
+        """Read the decisions that are new."""
+        with self._lock:
+            known = len(self.all)
+            try:
+                if not known:
+                    self._read_bundle()
+                numbers = range(len(self.all) + 1, self._last_number(is_first=not known) + 1)
+                with ThreadPoolExecutor(THREADS) as threads:
+                    self.all.extend(threads.map(self._series.get, numbers))
+            finally:
+                self._steer(self.all[known:])
+
+    def append(
+        self, action: Action, check: Callable[[], None] = lambda: None, **fields: Any
+    ) -> Decision:
+        """Record a decision. `check` sees all earlier ones, and raises to prevent it."""
+        # Lock out older versions of newsmill, which would ignore the log.
+        self._warehouse.raise_format()
+        with self._lock:
+            while True:
+                self.follow()
+                check()
+                # Keep the times increasing, even if the last decision came from a fast clock.
+                after = (last.decided_at + timedelta(microseconds=1) for last in self.all[-1:])
+                number, at = len(self.all) + 1, max([datetime.now(UTC), *after])
+                decision = Decision(number=number, action=action, decided_at=at, **fields)
+                if self._series.create(decision):
+                    self.all.append(decision)
+                    self._steer([decision])
+                    self._write_bundle()
+                    return decision
+
+    def pins_and_boosts(self) -> dict[Subject, Decision]:
+        """Give those that have neither been removed nor ended, oldest first."""
+        now = datetime.now(UTC)
+        with self._lock:
+            return {
+                subject: last
+                for subject, last in self._latest.items()
+                if last.action in ("pin", "boost") and not last.has_ended(now)
+            }
+
+    def _steer(self, new: list[Decision]) -> None:
+        if not (steering := [(d.subject, d) for d in new if d.subject]):
             return
+        for subject, decision in steering:
+            self._latest.pop(subject, None)
+            self._latest[subject] = decision
+        held = self.pins_and_boosts().values()
+        self.steering = Steering(
+            tuple(
+                Pin(d.article_ids[0], d.position, d.until, d.placement) for d in held if d.position
+            ),
+            tuple(
+                Boost(parse(d.label), d.factor, d.until, d.placement)
+                for d in held
+                if d.label and d.factor
+            ),
+        )
+
+    def _last_number(self, is_first: bool) -> int:
+        """Ask for single records, which costs less than a listing of thousands."""
+        if not (last := len(self.all)):
+            return self._series.last_number()
+        # Looking one further keeps a lost record from passing for the end of the log.
+        while self._series.has(last + 1) or (is_first and self._series.has(last + 2)):
+            last += 1
+        return last
+
+    def _read_bundle(self) -> None:
+        with suppress(FileNotFoundError, DamagedFile):
+            self.all += sealed.read(self._warehouse.decisions, BUNDLE, _Bundle).decisions
+            self._bundled = len(self.all)
+
+    def _write_bundle(self) -> None:
+        """It is only a copy, so it may be missing, or lose to a slower writer's older one."""
+        if len(self.all) - self._bundled >= BUNDLE_EVERY:
+            with suppress(NewsmillError, OSError):
+                self._warehouse.decisions.write(BUNDLE, sealed.encode(_Bundle(decisions=self.all)))
+                self._bundled = len(self.all)
+
+
+def decide(warehouse: Warehouse, action: Action, article_ids: Iterable[str], **fields: Any) -> None:
+    """Record a decision without reading any table."""
+    DecisionLog(warehouse).append(action, article_ids=list(article_ids), **fields)
 
 
 def copy_to_inputs(warehouse: Warehouse) -> None:
-    """Commit the new decisions as versions, so that the jobs refill the lists after a takedown."""
-    log = decisions(warehouse)
-    while last := log.last_number():
+    """Commit the new takedowns as versions, so that the jobs refill the lists after them."""
+    log = DecisionLog(warehouse)
+    log.follow()
+    while last := len(log.all):
         commit = warehouse.commits.last_number()
         ledger = warehouse.input_version(SOURCES.name, commit)
         copied = warehouse.read_table(ledger, ["kind", "size"], pc.field("kind") == KIND)
-        first = (pc.max(copied["size"]).as_py() or 0) + 1
-        if first > last:
-            return
         rows = [
             row | {"input_number": commit + 1}
-            for number in range(first, last + 1)
-            for row in log.get(number).versions()
+            for decision in log.all[pc.max(copied["size"]).as_py() or 0 :]
+            for row in decision.versions()
         ]
+        # Pins and boosts are no input, so they make no job run again.
+        if not rows:
+            return
         entry = {"source": EDITOR, "kind": KIND, "size": last, "rows": len(rows)}
         tables = {
             table.name: Addition(

@@ -63,10 +63,9 @@ class Standings:
         """False on a site that gives no articles. There, every id in the logs is an article."""
         self.changes: list[str] = []
         """An id for each change of a standing since the release. It only grows."""
-        self.steering = Steering()
-        """The pins and boosts. It is replaced when they change."""
         self._built_at = run.recorded_at if run else EARLIEST
         self._arrivals, self._copies = Arrivals(view), _copies(self.released["article_id"])
+        self.decisions = self._arrivals.decisions
         self._lock, self._following = threading.RLock(), threading.Lock()
         self._news: dict[str, _News] = defaultdict(_News)
         self._released_by_id: dict[str, Standing] = {}
@@ -76,6 +75,11 @@ class Standings:
         self._waiting: set[Stated] = set()
         self._table: pa.Table | None = None
         self.follow()
+
+    @property
+    def steering(self) -> Steering:
+        """The editors' pins and boosts. It is the same object until one of them changes."""
+        return self.decisions.steering
 
     def follow(self) -> None:
         """Take in the decisions, and the versions in files or servers' logs, that are new."""

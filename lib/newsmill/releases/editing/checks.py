@@ -1,0 +1,169 @@
+"""What a decision is checked against: the release's articles, labels and placements."""
+
+from datetime import UTC, datetime
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+import pyarrow.compute as pc
+
+from newsmill.inputs.settings import InputSettings
+from newsmill.releases.editing.outcomes import Conflict, NotFound, Refused, minute
+from newsmill.releases.formatting import moment
+from newsmill.releases.upkeep import stored_settings
+from newsmill.settings import Settings
+from newsmill.warehouse.decisions.arrivals import Arrivals
+from newsmill.warehouse.decisions.matching import find
+from newsmill.warehouse.decisions.public_view import PublicView
+from newsmill.warehouse.decisions.rules import (
+    CANCELED,
+    EARLIEST,
+    USABLE,
+    WITHHELD,
+    Standing,
+    Statement,
+)
+from newsmill.warehouse.schemas import BLOCKED, FOREVER
+from newsmill.warehouse.steering.filters import Filter
+from newsmill.warehouse.steering.labels import ArticleLabels, Label, UnknownField, matching, parse
+from newsmill.warehouse.steering.placements import Placement, PlacementSettings
+
+MAX_POSITION = 100
+SECTIONS = (InputSettings, PlacementSettings)
+
+
+class Checks:
+    def __init__(self, view: PublicView) -> None:
+        self._view, self._standings = view, view.standings
+
+    def articles(self, words: list[str]) -> list[str]:
+        """Give the articles that these ids or URLs mean."""
+        found = find(self._view, [word.strip() for word in words])
+        for word in (word for word, ids in found.items() if not ids):
+            raise NotFound("article_id", f"No article has the id or URL {word[:200]!r}.")
+        return list(dict.fromkeys(name for ids in found.values() for name in ids))
+
+    def article(self, word: str) -> str:
+        if len(ids := self.articles([word])) > 1:
+            cure = f"Give one of their ids, such as {ids[0]}."
+            raise Refused("article_id", f"{word!r} is the address of {len(ids):,} articles. {cure}")
+        return ids[0]
+
+    def label(self, given: str | Label) -> Label:
+        try:
+            return parse(str(given))
+        except ValueError as error:
+            raise Refused("label", f"That is no label: {error}.") from None
+
+    def known_label(self, given: str | Label) -> Label:
+        try:
+            self._labels.check((label := self.label(given)).field)
+        except UnknownField as error:
+            raise Refused("label", str(error)) from None
+        return label
+
+    def placement(self, name: str | None) -> Placement | None:
+        known = self._settings[PlacementSettings].by_name
+        if name and name not in known:
+            cure = f"There are: {', '.join(known)}." if known else "The settings define none."
+            raise Refused("placement", f"There is no placement {name[:100]!r}. {cure}")
+        return known[name] if name else None
+
+    def position(self, position: int, placement: str | None) -> None:
+        own = self.placement(placement)
+        most, why = (own.length, f", the length of {placement}") if own else (MAX_POSITION, "")
+        if not 1 <= position <= most:
+            raise Refused("position", f"Give a position from 1 to {most}{why}.")
+
+    def end(self, until: datetime) -> datetime:
+        """A time without a zone is in `inputs.timezone`."""
+        if not 1900 <= until.year <= FOREVER.year:
+            raise Refused("until", f"Give an end between now and the year {FOREVER.year}.")
+        zone, now = until.tzinfo or self._settings[InputSettings].zone, datetime.now(UTC)
+        if (until := until.replace(tzinfo=zone).astimezone(UTC)) <= now:
+            cause = f"The end, {minute(until)}, has passed: it is now {minute(now)}."
+            raise Refused("until", f"{cause} Give a later one.")
+        return until
+
+    def standings(self, ids: list[str]) -> dict[str, Standing]:
+        rows = self._standings.table().filter(pc.field("article_id").isin(ids)).to_pylist()
+        found = {row.pop("article_id"): Standing(**row) for row in rows}
+        return {name: found.get(name, Standing(is_described=False)) for name in ids}
+
+    def pin_notes(self, name: str, until: datetime, placement: str | None) -> list[str]:
+        """Say what keeps a pinned article out of the lists. Refuse a pin that could never show."""
+        standing, notes = self.standings([name])[name], []
+        if standing.status == CANCELED:
+            raise Conflict("article_id", f"{name} is cancelled, so no list can show it.")
+        if hidden := _hidden_by_time(standing):
+            if _has_expired(standing) or until <= _start(standing) < FOREVER:
+                raise Conflict("article_id", f"A pin would never show {name}. {hidden}")
+            notes.append(hidden)
+        if standing.status == WITHHELD:
+            notes.append("It is withheld, so the pin shows only once it is restored.")
+        for row in self._view.rows(BLOCKED.name, ["rule"], "article_id", [name])[:1]:
+            notes.append(f"The rule {row['rule']} bars it, and a pin overrides no rule.")
+        if (own := self.placement(placement)) and not self._may_admit(own, name):
+            notes.append(f"The filters of {placement} leave it out, and a pin overrides no filter.")
+        return notes
+
+    def boost_notes(self, label: Label) -> list[str]:
+        return [] if self._labels.having(label) else [f"No article has the label {label} so far."]
+
+    def restore_note(self, name: str) -> str | None:
+        """Say what still keeps a restored article from readers."""
+        standing = self.standings([name])[name]
+        if standing.status != USABLE:
+            return "A newer version has arrived, so it returns with the next refresh."
+        was_withheld = (pc.field("article_id") == name) & (pc.field("status") == WITHHELD)
+        if not (hidden := _hidden_by_time(standing)) and self._standings.released.filter(
+            was_withheld
+        ):
+            return "It returns to stored lists and search with the next refresh."
+        return hidden
+
+    def public_twins(self, ids: list[str]) -> list[str]:
+        """Give these articles' near-duplicates that are public."""
+        own = self._view.rows("duplicates", ["canonical_id"], "article_id", ids)
+        groups = [row["canonical_id"] for row in own]
+        rows = self._view.rows("duplicates", ["article_id"], "canonical_id", groups)
+        twins = sorted(row["article_id"] for row in rows)
+        return list(compress(twins, self._standings.are_public(twins)))
+
+    def _may_admit(self, placement: Placement, name: str) -> bool:
+        """Judge by the labels that depend on no reader and on no other article."""
+        require, without = (list(map(parse, own)) for own in (placement.require, placement.without))
+        open_fields = {label.field for label in require if "{" in label.value}
+        fixed = Filter.of((label for label in require if label.field not in open_fields), without)
+        has = matching(self._labels.of(name))
+        return bool(fixed.admits(lambda label: np.array([label in has]), 1)[0])
+
+    @cached_property
+    def _settings(self) -> Settings:
+        if (release := self._standings.release) is None:
+            return Settings(SECTIONS)
+        return stored_settings.sections_of(self._view.warehouse.runs.get(release.run), SECTIONS)
+
+    @cached_property
+    def _labels(self) -> ArticleLabels:
+        labels = ArticleLabels(self._view)
+        for row in Arrivals(self._view).posted():
+            if Statement.of(row).is_described:
+                labels.revise(row)
+        return labels
+
+
+def _start(standing: Standing) -> datetime:
+    return max(filter(None, [standing.published_at, standing.embargoed_until]), default=EARLIEST)
+
+
+def _has_expired(standing: Standing) -> bool:
+    return standing.expires_at is not None and standing.expires_at <= datetime.now(UTC)
+
+
+def _hidden_by_time(standing: Standing) -> str | None:
+    if (end := standing.expires_at) and _has_expired(standing):
+        return f"It stays hidden, since it expired at {moment(end)}. Give it a later expires_at."
+    if (start := _start(standing)) >= FOREVER:
+        return "It stays hidden under an embargo that has no end yet."
+    return f"It stays hidden until {moment(start)}." if start > datetime.now(UTC) else None
