@@ -80,4 +80,6 @@ class Decided(_Documented):
 
 
 class Decisions(_Documented):
+    """Decisions, newest first."""
+
     decisions: list[Decision]
