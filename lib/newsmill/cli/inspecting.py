@@ -145,6 +145,8 @@ def _fields(sample: Sample, width: int) -> Table:
     columns = {field: path for r in sample.readings for field, path in r.columns.items()}
     for field, further in sample.further_columns.items():
         columns[field] = ", ".join(filter(None, [columns.get(field), *further]))
+    if found := [name for r in sample.readings for name, has in r.attributes.items() if has]:
+        columns["attributes"] = ", ".join(dict.fromkeys(found))
     table = _table(
         "Field", *["Column"] * bool(columns), *["Filled", "Example"] * bool(sample.count)
     )

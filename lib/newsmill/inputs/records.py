@@ -47,6 +47,8 @@ class Rows:
         return Rows(self.table.filter(kept), self.numbers[kept], self.unit, self.faults)
 
 
+# In a mapped table, an attribute's column has this before its field.
+ATTRIBUTE = "attribute named "
 # A row within a record has both places in its number, and a unit such as "line {}, entry {}".
 ENTRIES = 1 << 28
 
@@ -69,6 +71,8 @@ class Reading:
     """Each field's column or path."""
     further_columns: dict[str, list[str]] = field(default_factory=dict)
     """For a status, embargo or expiry, the other columns that count. The strictest holds."""
+    attributes: dict[str, bool] = field(default_factory=dict)
+    """Of a table of articles, whether it has a column for each of `inputs.article_attributes`."""
     unused: list[str] = field(default_factory=list)
     """The other columns. Of a Parquet file, only those that were read."""
     utc: list[str] = field(default_factory=list)

@@ -5,7 +5,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from newsmill.inputs.fields import statuses
+from newsmill.inputs.fields import attributes, statuses
+from newsmill.inputs.fields.names import plain
+from newsmill.inputs.mapping.paths import parse
 from newsmill.inputs.mapping.preset import PathText, Preset, check_fields
 from newsmill.settings import Section
 from newsmill.warehouse.schemas import MOST_WEIGHT
@@ -30,6 +32,9 @@ class InputSettings(Section):
     """Your column or path for an article's field, such as `{headline = "Zeile"}`; `""` for none."""
     log_columns: dict[str, PathText] = Field(default={})
     """Your column or path for a log's field, such as `{article_id = "event_params[id]"}`."""
+    article_attributes: list[str] = Field(default=[])
+    """Further columns of articles to keep for filters and boosts, such as `["is_premium"]`. An
+    entry may also be a name and a path, such as `"paywall = access.tier"`."""
     article_rows: PathText = ""
     """The path to the articles within a file's records, such as `response.docs`."""
     log_rows: PathText = ""
@@ -63,6 +68,11 @@ class InputSettings(Section):
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.timezone or "UTC")
 
+    @property
+    def attribute_paths(self) -> dict[str, str]:
+        """The path to each attribute, by its field."""
+        return dict(map(_attribute_path, self.article_attributes))
+
     def zone_of(self, field: str) -> ZoneInfo:
         """Return the zone in which to read this field's time, if it carries none."""
         is_open = field == "embargoed_until" and not self.timezone
@@ -73,7 +83,15 @@ class InputSettings(Section):
     def _in_any_case(cls, meanings: dict[str, str]) -> dict[str, str]:
         return {statuses.key(word): meaning for word, meaning in meanings.items()}
 
-    @field_validator("event_types", mode="before")
+    @field_validator("article_attributes")
+    @classmethod
+    def _are_attributes(cls, entries: list[str]) -> list[str]:
+        for name, path in map(_attribute_path, entries):
+            if not (plain(name) and parse(path).names):
+                raise ValueError('give a column, or a name and a path: "tier = access.tier"')
+        return entries
+
+    @field_validator("event_types", "article_attributes", mode="before")
     @classmethod
     def _as_texts(cls, given: object) -> object:
         values = given.split(",") if isinstance(given, str) else given
@@ -106,3 +124,9 @@ class InputSettings(Section):
     def _are_fields(cls, columns: dict[str, str], info: ValidationInfo) -> dict[str, str]:
         check_fields(columns, "logs" if info.field_name == "log_columns" else "articles")
         return columns
+
+
+def _attribute_path(entry: str) -> tuple[str, str]:
+    name, has_path, path = (part.strip() for part in entry.partition(" = "))
+    # The second place is where `POST /articles` has it.
+    return attributes.field(name), path if has_path else f"{name} | attributes.{name}"

@@ -13,7 +13,13 @@ from newsmill.ranking.rules import RuleSettings
 from newsmill.serving.clock import hours
 from newsmill.serving.published import Published
 from newsmill.warehouse.decisions.rules import EARLIEST, TEXT_FIELDS
-from newsmill.warehouse.decisions.versions import GIVEN, VERSION_FACTS, VersionFacts, holding
+from newsmill.warehouse.decisions.versions import (
+    GIVEN,
+    VERSION_FACTS,
+    VersionFacts,
+    attributes,
+    holding,
+)
 
 Row = dict[str, Any]
 NEVER = float("-inf")
@@ -73,6 +79,10 @@ class Versions:
         if after is None or after is before:
             return None
         return self._whole(after.row) if after.arrival == EARLIEST else after.row
+
+    def attributes(self, name: str) -> list[str]:
+        """Give the attributes of an article that `add` has had a version of."""
+        return attributes([version.facts for version in self._histories[name]])
 
     def _released_versions(self, name: str) -> list[_Version]:
         if self._released is None:

@@ -113,6 +113,7 @@ ARTICLES = Table(
         source=TEXT,
         **dict.fromkeys(LABEL_FIELDS, TEXTS),
         notes=TEXTS,
+        attributes=TEXTS,
     ),
 )
 

@@ -165,3 +165,23 @@ def test_an_id_of_which_only_a_status_came_is_no_article(frame, context):
     found, restrictions, _ = articles(frame(ARTICLE_VERSIONS, rows), context)
     assert found.count() == 0
     assert [(r.article_id, r.is_described) for r in restrictions.collect()] == [("withheld", False)]
+
+
+def test_attributes_outlast_an_edit_that_is_silent_about_them_but_not_a_cancellation(frame):
+    versions = {
+        "edited": [
+            {"headline": "old", "attributes": ["paid:false", "edition:north", "desk:a"]},
+            {"attributes": ["paid:true", "desk:"]},
+            {"headline": "new"},
+        ],
+        "alone": [{"attributes": ["paid:", "at:12:"]}],
+        "plain": [{}],
+        "canceled": [{"attributes": ["kicker:Libel"]}, {"status": "canceled"}],
+    }
+    rows = [row | {"article_id": name} for name, own in versions.items() for row in own]
+    assert {row["article_id"]: row["attributes"] for row in built(frame, rows)} == {
+        "edited": ["paid:true", "edition:north"],
+        "alone": ["at:12:"],
+        "plain": [],
+        "canceled": [],
+    }

@@ -55,7 +55,10 @@ class Parts:
 
     def unread(self) -> Argument:
         """Return an argument that stores nothing."""
-        reading, kept = ledger.reading_digest(self._settings), self.known.keys() & self._live
+        reading, kept = (
+            ledger.reading_digest(self._settings, self._kind),
+            self.known.keys() & self._live,
+        )
         return Argument(
             self._kind,
             self._dataset.name,
@@ -99,7 +102,7 @@ class Parts:
 
     def _doubtful_times(self, gone: list[dict]) -> Periods:
         """Return the times at which stored events may have been deleted from the table."""
-        reading = ledger.reading_digest(self._settings)
+        reading = ledger.reading_digest(self._settings, self._kind)
         if len(gone) == len(self.known) or any(
             r["reading"] != reading for r in self.known.values()
         ):

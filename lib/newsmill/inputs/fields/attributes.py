@@ -17,6 +17,12 @@ def entries(given: Mapping[str, object]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def stated(given: Mapping[str, object]) -> list[str]:
+    """Return the entries of an article's version, in which `field:` says that there is no value."""
+    each = (entries({name: value}) or [f"{field(name)}:"] for name, value in given.items())
+    return list(dict.fromkeys(entry for own in each for entry in own))
+
+
 def field(name: str) -> str:
     """Return the field that a column or a key stands for: `Is Premium` is `is_premium`."""
     return re.sub(r"[\s:]+", "_", normalize("NFC", name).strip().lower())

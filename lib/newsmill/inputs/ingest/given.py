@@ -10,7 +10,8 @@ from newsmill.inputs.datasets.delta import DeltaFolder
 from newsmill.inputs.datasets.parts import Parts
 from newsmill.inputs.files import sources
 from newsmill.inputs.ingest import rereading
-from newsmill.inputs.ingest.ledger import Argument, Flag, Ledger
+from newsmill.inputs.ingest.attribute_columns import AttributeColumns
+from newsmill.inputs.ingest.ledger import SEARCHED, Argument, Flag, Ledger
 from newsmill.inputs.settings import InputSettings
 from newsmill.pipeline.spark import borrowing
 from newsmill.warehouse.folder import Folder
@@ -31,26 +32,33 @@ class Sorter:
         self._ledgers: dict[Flag, Ledger] = {}
         self._taken: set[int] = set()
 
-    def sort_out(self, given: Given) -> list[Argument]:
+    def sort_out(self, given: Given, attributes: AttributeColumns) -> list[Argument]:
         """Return the arguments, starting with those that are read again."""
         flagged = [(kind, value) for kind, value in given if kind != "reread"]
         again = [found for kind, value in given if kind == "reread" for found in self._again(value)]
         rereading.check_untraced(again, self._rows)
-        return [*again, *(self._new(kind, value) for kind, value in flagged)]
+        texts = [value for kind, value in flagged if kind == "articles" and _is_files(value)]
+        taken = {file for argument in again for file in argument.new}
+        if outdated := [file for file in attributes.to_reread(texts) if file not in taken]:
+            rows = [row for row in self._rows if row["kind"] in ("articles", SEARCHED)]
+            found = rereading.files(outdated[0].path, outdated, rows, self._settings)
+            again += [self._ledger("articles").take(argument) for argument in found]
+        return [*again, *(self._new(kind, value, attributes) for kind, value in flagged)]
 
-    def _new(self, kind: Flag, value: Any) -> Argument:
+    def _new(self, kind: Flag, value: Any, attributes: AttributeColumns) -> Argument:
         if (dataset := self._dataset(value)) is None:
             return self._ledger(kind).sort_out(Argument(kind, value))
         parts = Parts(dataset, kind, self._rows, self._settings, self._staging)
         if parts.origin in self._taken:
             return parts.unread()
         self._taken.add(parts.origin)
-        return parts.changed()
+        is_outdated = any(map(attributes.is_outdated, parts.known.values()))
+        return parts.again() if is_outdated else parts.changed()
 
     def _again(self, value: Any) -> list[Argument]:
         """Return an argument for each flag that the value was given with."""
         if (dataset := self._dataset(value)) is None:
-            found = rereading.files(value, self._rows, self._settings)
+            found = rereading.files(value, sources.find(value), self._rows, self._settings)
             arguments = [self._ledger(argument.kind).take(argument) for argument in found]
         else:
             arguments = []
@@ -74,9 +82,17 @@ class Sorter:
 
     def _dataset(self, value: Any) -> Dataset | None:
         """Return None for ordinary files."""
+        if _is_files(value):
+            return None
         if not isinstance(value, str):
             return frames.of(value)
         if value.startswith(catalog.PREFIX):
             spark = borrowing.with_users_catalog(self._start_spark())
             return catalog.of(value, spark, self._settings.table_time_column)
-        return DeltaFolder(value, self._start_spark) if sources.is_delta(value) else None
+        return DeltaFolder(value, self._start_spark)
+
+
+def _is_files(value: Any) -> bool:
+    return isinstance(value, str) and not (
+        value.startswith(catalog.PREFIX) or sources.is_delta(value)
+    )

@@ -1,6 +1,7 @@
 """The record of what was read, and which of the given files are new to the warehouse."""
 
 import hashlib
+import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -31,6 +32,7 @@ REPLACED = "replaced"
 REQUESTS_AT_ONCE = 10
 # These settings don't change what a row is read as.
 _NOT_OF_READING = {
+    "article_attributes",  # `reading_digest` adds these.
     "articles_are_snapshot",
     "keep_deleted_events",
     "max_lost_share",
@@ -96,9 +98,18 @@ def read(warehouse: Warehouse, commit: int) -> list[dict]:
     ]
 
 
-def reading_digest(settings: InputSettings) -> str:
+def reading_digest(settings: InputSettings, kind: str) -> str:
+    """Identify the settings that a file is read with. For articles, their attributes follow."""
     changed = settings.model_dump_json(exclude_defaults=True, exclude=_NOT_OF_READING)
-    return hashlib.sha256(changed.encode()).hexdigest()[:16]
+    digest = hashlib.sha256(changed.encode()).hexdigest()[:16]
+    paths = settings.attribute_paths if kind == "articles" else {}
+    return f"{digest} {json.dumps(paths, sort_keys=True)}" if paths else digest
+
+
+def reading_parts(reading: str | None) -> tuple[str, dict[str, str]]:
+    """Split a `reading_digest` into that of the other settings and the attributes' paths."""
+    digest, _, paths = (reading or "").partition(" ")
+    return digest, json.loads(paths or "{}")
 
 
 def content(path: str, digest: str, settings: InputSettings) -> tuple:
@@ -153,7 +164,7 @@ class Ledger:
         rows = [row for row in all_rows if row["kind"] == kind and not row["part"]]
         searched = [row for row in all_rows if row["kind"] == SEARCHED and kind == "articles"]
         self._searched = {stamp(row): row["digest"] for row in searched}
-        self._settings, self._reading = settings, reading_digest(settings)
+        self._settings, self._reading = settings, reading_digest(settings, kind)
         self._digests = {stamp(row): row["digest"] for row in rows}
         self._origins = {stamp(row): row["origin"] for row in searched if row["origin"]}
         self._origins |= {stamp(row): row["origin"] for row in rows}

@@ -6,6 +6,7 @@ from typing import get_args
 from newsmill.errors import InputError
 from newsmill.inputs.files import sources
 from newsmill.inputs.files.input_file import printable
+from newsmill.inputs.files.sources import Source
 from newsmill.inputs.ingest import ledger
 from newsmill.inputs.ingest.ledger import SEARCHED, Argument, Flag
 from newsmill.inputs.ingest.replacing import Replacement
@@ -22,7 +23,9 @@ _SHARING = {
 }
 
 
-def files(text: str, rows: list[dict], settings: InputSettings) -> list[Argument]:
+def files(
+    text: str, found: list[Source], rows: list[dict], settings: InputSettings
+) -> list[Argument]:
     """Return an argument for each flag that some of these files were given with.
 
     A file is known by its content, wherever it is now, and by what it held before it grew. One that
@@ -34,7 +37,7 @@ def files(text: str, rows: list[dict], settings: InputSettings) -> list[Argument
     by_path, by_digest, by_origin = (_grouped(rows, key) for key in ("source", "digest", "origin"))
     arguments: dict[Flag, Argument] = {}
     replaced: dict[Flag, list[dict]] = defaultdict(list)
-    for source in sources.find(text):
+    for source in found:
         path = printable(source.path)
         digests = sources.prefix_digests(source, (row["size"] for row in by_path[path]))
         same = [

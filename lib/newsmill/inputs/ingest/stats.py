@@ -41,6 +41,8 @@ class IngestStats:
     """The first report of articles that are stored without a cell that can't be read."""
     event_types: set[str] = field(default_factory=set)
     """The types of event that counted although no setting chose them."""
+    attributes: Counter[str] = field(default_factory=Counter)
+    """For each attribute that was sought in tables, how many of them have its column."""
     unread: dict[str, str] = field(default_factory=dict)
     """By path, the reject of each file that could not be read to its end."""
     _source: str = ""
@@ -51,6 +53,7 @@ class IngestStats:
 
     def leave(self, source: str, reading: Reading) -> None:
         self.event_types |= reading.event_types
+        self.attributes.update({name: int(found) for name, found in reading.attributes.items()})
 
     def count(self, path: str, table: Table, rows: pa.Table | list[dict]) -> None:
         if table.name == REJECTS.name:
@@ -89,6 +92,7 @@ class IngestStats:
         self.unread |= other.unread
         self.restrictions += other.restrictions
         self.event_types |= other.event_types
+        self.attributes.update(other.attributes)
         self.doubts += other.doubts
         self.first_doubt = self.first_doubt or other.first_doubt
         self.first_gap = self.first_gap or other.first_gap

@@ -9,6 +9,7 @@ from pyspark.sql import SparkSession
 from newsmill.inputs.datasets.parts import ledger_rows as parts_rows
 from newsmill.inputs.files.input_file import printable
 from newsmill.inputs.ingest import ledger, served, snapshot
+from newsmill.inputs.ingest.attribute_columns import AttributeColumns
 from newsmill.inputs.ingest.changes import Changes
 from newsmill.inputs.ingest.commit import commit
 from newsmill.inputs.ingest.given import Given, Sorter
@@ -53,7 +54,8 @@ def store(
         while added is None:
             last = warehouse.commits.last_number()
             known = ledger.read(warehouse, last)
-            arguments = Sorter(known, settings, start_spark, staging).sort_out(given)
+            attributes = AttributeColumns(known, settings)
+            arguments = Sorter(known, settings, start_spark, staging).sort_out(given, attributes)
             for argument in arguments:
                 _raise_first(argument.failures)
             dump = (
@@ -64,11 +66,12 @@ def store(
             logged = served.not_ingested(warehouse, last)
             parts = [part for part in logged if part.file.kind == "articles" or not synthetic]
             remarks = _kept_as_stored(arguments) + [LEFT_IN_LOG] * (parts != logged)
+            remarks += attributes.left_behind(arguments)
             if not (parts or dump or any(argument.has_work for argument in arguments)):
                 watcher.finished(Outcome(NAME, "skipped", notes=remarks))
                 return last
             pending = Pending(last + 1, arguments, parts, settings, received_at, staging)
-            added, notes = _attempt(start_spark(), warehouse, pending, dump)
+            added, notes = _attempt(start_spark(), warehouse, pending, dump, attributes)
     del added[SOURCES.name]
     files = sum(len(argument.new) + len(argument.copies) for argument in arguments)
     read = {"files": files, "log_streams": len({part.file.stream for part in parts})}
@@ -83,7 +86,11 @@ def store(
 
 
 def _attempt(
-    spark: SparkSession, warehouse: Warehouse, pending: Pending, dump: snapshot.Snapshot | None
+    spark: SparkSession,
+    warehouse: Warehouse,
+    pending: Pending,
+    dump: snapshot.Snapshot | None,
+    attributes: AttributeColumns,
 ) -> tuple[dict[str, int] | None, list[str]]:
     """Return each table's new row count, or None if another ingest won the number, and notes."""
     settings, staging = pending.settings, pending.staging
@@ -106,6 +113,7 @@ def _attempt(
         stats.check(argument, settings.max_reject_share)
         files += _ledger_rows(argument, stats.paths + copied, periods, settings)
         whole.add(stats)
+    missing = list(attributes.missing(whole))
     # Damaged log lines never stop the run, however many, since the user can't repair them.
     for staged_log in staged_logs:
         whole.add(staged_log.parsed.stats)
@@ -118,7 +126,8 @@ def _attempt(
     if dump:
         by_table[ARTICLE_VERSIONS] = dump.applied(changes, by_table.get(ARTICLE_VERSIONS))
         files.append(dump.ledger_row())
-    return commit(spark, warehouse, pending.number, by_table, files), whole.notes() + changes.notes
+    notes = whole.notes() + missing + changes.notes
+    return commit(spark, warehouse, pending.number, by_table, files), notes
 
 
 def _raise_first(failures: Iterable[StorageError]) -> None:
@@ -130,7 +139,7 @@ def _ledger_rows(
     argument: Argument, counts: Counter[str], periods: dict[str, Periods], settings: InputSettings
 ) -> list[dict]:
     """Describe the files or parts that were read, and cancel those that they replace."""
-    kind, reading = argument.kind, ledger.reading_digest(settings)
+    kind, reading = argument.kind, ledger.reading_digest(settings, argument.kind)
     rows = [
         ledger.row(file, kind, digest, counts[file.path], reading)
         | {"origin": argument.origins[file.path]}

@@ -15,7 +15,7 @@ from newsmill.inputs.mapping import arrays, choice
 from newsmill.inputs.mapping.nodes import Node, first_filled
 from newsmill.inputs.mapping.paths import Path, Scope, parse
 from newsmill.inputs.mapping.preset import Preset
-from newsmill.inputs.records import ENTRIES, Rows, Unreadable
+from newsmill.inputs.records import ATTRIBUTE, ENTRIES, Rows, Unreadable
 from newsmill.inputs.tables import partitions
 from newsmill.inputs.tables.known_columns import starts_of
 from newsmill.warehouse.schemas import TEXT
@@ -46,6 +46,9 @@ class Mapper:
         self._scope = scope
         self.paths = self._paths()
         self._skip = self._skip_tests()
+        named = settings.attribute_paths if file.kind == "articles" else {}
+        self._attributes = {field: parse(text) for field, text in named.items()}
+        file.reading.attributes = dict.fromkeys(named, False)
         self._adopt_settings()
         self.report({})
 
@@ -96,6 +99,7 @@ class Mapper:
         """Note in `file.reading` where the fields were found in the first batch."""
         reading, tests = self._file.reading, (*self.preset.withhold, *self.preset.skip.values())
         used = {name for test in tests for name in parse(test).names}
+        used |= {name for path in self._attributes.values() for name in path.names}
         reading.columns = {}
         for field, column in fields.items():
             path = parse(column.removeprefix(f"{field} = "))
@@ -172,7 +176,13 @@ class Mapper:
         if self.preset.withhold:
             held = np.any([parse(test).passes(scope) for test in self.preset.withhold], axis=0)
             columns.append((_WITHHELD, pa.array(held)))
-        return columns + list(mapped.items())
+        return [*columns, *mapped.items(), *self._attribute_columns(scope)]
+
+    def _attribute_columns(self, scope: Scope) -> Iterator[tuple[str, pa.Array]]:
+        for field, path in self._attributes.items():
+            if (values := path.column(scope)) is not None:
+                self._file.reading.attributes[field] = True
+                yield ATTRIBUTE + field, values
 
     def _usual_columns(self, scope: Scope) -> dict[str, list[Node]]:
         """Return the columns with the usual names, each as it was first spelt."""

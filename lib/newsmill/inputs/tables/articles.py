@@ -11,14 +11,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from newsmill.inputs.fields import cells, embargoes, flags, public_text, rejected, statuses
+from newsmill.inputs.fields import (
+    attributes,
+    cells,
+    embargoes,
+    flags,
+    public_text,
+    rejected,
+    statuses,
+)
 from newsmill.inputs.fields.names import ARTICLE_NAMES, EDITORS_NOTES, STATES, plain
 from newsmill.inputs.fields.statuses import OwnWords
 from newsmill.inputs.fields.times import OPEN_ENDED, TimeParser
 from newsmill.inputs.files.input_file import File
-from newsmill.inputs.records import Output, Reading, Record, RowFilter, Rows, Unreadable
+from newsmill.inputs.records import ATTRIBUTE, Output, Reading, Record, RowFilter, Rows, Unreadable
 from newsmill.inputs.settings import InputSettings
 from newsmill.inputs.tables import logs
+from newsmill.warehouse.decisions.rules import TEXT_FIELDS
 from newsmill.warehouse.schemas import ARTICLES, FOREVER, INTEGER, LABEL_FIELDS, LONG, TEXT
 
 TIMES = ("published_at", "updated_at", "embargoed_until", "expires_at", "sent_at")
@@ -49,9 +58,15 @@ def convert(
     columns, faults = _read_columns(table, sources, time_parser, file.settings.statuses)
     notes = _private_notes(table, file.settings)
     gaps = _gaps(faults, table.num_rows)
+    further = {
+        name.removeprefix(ATTRIBUTE): table[name].to_pylist()
+        for name in table.column_names
+        if name.startswith(ATTRIBUTE)
+    }
     records = []
     for index, values in enumerate(zip(*columns.values(), strict=True)):
         record = _article(dict(zip(columns, values, strict=True)), fields, file.settings.statuses)
+        record["attributes"] = _attributes(record, {f: own[index] for f, own in further.items()})
         private_notes = [str(note[index]) for note in notes if note[index]]
         added = {"source": file.source, embargoes.PRIVATE_NOTES: private_notes}
         faulty = faults.get(index, {})
@@ -207,6 +222,13 @@ def _article(row: Record, fields: dict[str, str], own: OwnWords) -> Record:
         # as newer than the withheld version.
         record["updated_at"] = max(_times((record["updated_at"], record.get("published_at"))))
     return record
+
+
+def _attributes(record: Record, given: Record) -> list[str] | None:
+    """An empty cell removes a value only beside a text, since a takedown's row has no values."""
+    values = {field: _labels(cell, is_plural=field.endswith("s")) for field, cell in given.items()}
+    has_text = any(map(record.get, TEXT_FIELDS))
+    return (attributes.stated if has_text else attributes.entries)(values) or None
 
 
 def _checked(

@@ -19,6 +19,7 @@ def known_names(settings: InputSettings) -> frozenset[str]:
 def field_names(settings: InputSettings) -> frozenset[str]:
     """Return the plain names that say something about a row: the usual ones, and those in paths."""
     texts = [*settings.article_columns.values(), *settings.log_columns.values()]
+    texts += settings.attribute_paths.values()
     for own in _presets(settings):
         texts += [*own.columns.values(), *own.skip.values(), *own.withhold]
     return KNOWN.union(_first_names(texts))

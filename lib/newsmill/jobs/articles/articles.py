@@ -28,16 +28,24 @@ from newsmill.warehouse.decisions.versions import (
     GIVEN,
     VERSION_FACTS,
     VersionFacts,
+    attributes,
     holding,
     ranking,
 )
-from newsmill.warehouse.schemas import ARTICLE_VERSIONS, ARTICLES, LABEL_FIELDS, LONG, RESTRICTIONS
+from newsmill.warehouse.schemas import (
+    ARTICLE_VERSIONS,
+    ARTICLES,
+    LABEL_FIELDS,
+    LONG,
+    RESTRICTIONS,
+    TEXTS,
+)
 
 # A higher version without a text changes these too, if it states them.
 LATEST = ("version", "updated_at", "source")
-CHOICES = pa.schema(
-    map(ARTICLE_VERSIONS.schema.field, ("article_id", "published_at", *GIVEN, *LATEST))
-)
+# These may come from other versions than the one that holds.
+COMBINED = ("published_at", "attributes", *LATEST)
+CHOICES = pa.schema(map(ARTICLE_VERSIONS.schema.field, ("article_id", *GIVEN, *COMBINED)))
 # A join that does not sort the bodies.
 UNSORTED = "shuffle_hash"
 STATED = ("status", *TIMES, "version", "updated_at", "update_implied", "received_at", "source")
@@ -65,8 +73,11 @@ def articles(
         }
     )
     is_kept = F.col("status") != CANCELED
+    empty = F.array().cast("array<string>")
+    valued = F.filter("attributes", lambda entry: ~entry.rlike(r"^[^:]*:\z"))
     blanked = {
-        "notes": F.when(is_kept, F.col("notes")).otherwise(F.array().cast("array<string>")),
+        "notes": F.when(is_kept, F.col("notes")).otherwise(empty),
+        "attributes": F.coalesce(F.when(is_kept, valued), empty),
         **{name: F.when(is_kept, F.col(name)) for name in TEXT_FIELDS},
     }
     return rows.withColumns(blanked), restrictions, facts
@@ -125,8 +136,7 @@ def _holding(versions: DataFrame, choices: DataFrame) -> DataFrame:
     rows = versions.join(choices.hint(UNSORTED), "article_id", "left")
     rows = rows.where(F.when(is_alone, F.col("is_described")).otherwise(number & order))
     rows = rows.withColumn("published_at", F.coalesce("published_at", "updated_at"))
-    fields = ("published_at", *LATEST)
-    return rows.withColumns({f: F.when(is_alone, F.col(f)).otherwise(choice[f]) for f in fields})
+    return rows.withColumns({f: F.when(is_alone, F.col(f)).otherwise(choice[f]) for f in COMBINED})
 
 
 def _choices(facts: DataFrame) -> DataFrame:
@@ -148,9 +158,11 @@ def _choose(batch: pa.RecordBatch) -> dict[str, pa.Array]:
     facts = list(map(VersionFacts, *(rows[name].to_pylist() for name in VersionFacts._fields)))
     states = {name: pc.or_(rows["has_text"], rows[name].is_valid()).to_pylist() for name in LATEST}
     taken_from: dict[str, list[int | None]] = defaultdict(list)
+    merged = []
     ends = accumulate(batch["versions"].value_lengths().to_pylist(), initial=0)
     for start, end in pairwise(ends):
         chosen = holding(facts[start:end])
+        merged.append(attributes(facts[start:end]))
         for name in GIVEN:
             taken_from[name].append(None if chosen is None else start + chosen)
         ranked = [start + position for position in ranking(facts[start:end])]
@@ -159,4 +171,5 @@ def _choose(batch: pa.RecordBatch) -> dict[str, pa.Array]:
     chosen_fields = {
         name: rows[name].take(pa.array(taken_from[name], LONG)) for name in (*GIVEN, *LATEST)
     }
+    chosen_fields["attributes"] = pa.array(merged, TEXTS)
     return {name: batch[name] for name in ("article_id", "published_at")} | chosen_fields

@@ -16,7 +16,7 @@ from newsmill.releases import report
 from newsmill.releases.upkeep.served import blank_texts
 from newsmill.warehouse import databases, upkeep
 from newsmill.warehouse.among import Among
-from newsmill.warehouse.decisions.canceled import BLANKED, DROPPED, without_texts
+from newsmill.warehouse.decisions.canceled import BLANKED, DROPPED, TEXT_LISTS, without_texts
 from newsmill.warehouse.decisions.reasons import shortened, without_names
 from newsmill.warehouse.decisions.rules import TEXT_FIELDS
 from newsmill.warehouse.decisions.standings import Standings
@@ -46,7 +46,7 @@ def remove(warehouse: Warehouse) -> int:
 def _with_text(warehouse: Warehouse, canceled: pa.Array) -> tuple[set[str], set[str]]:
     """Return those of the articles whose versions still have a text, and all their headlines."""
     versions = warehouse.input_version(ARTICLE_VERSIONS.name, warehouse.commits.last_number())
-    fields, ids, headlines = ["article_id", *TEXT_FIELDS, "notes"], set(), set()
+    fields, ids, headlines = ["article_id", *TEXT_FIELDS, *TEXT_LISTS], set(), set()
     for batch in warehouse.batches(versions, fields, Among("article_id", canceled)):
         for row in batch.to_pylist():
             if row != _without_text(row):
@@ -58,7 +58,7 @@ def _with_text(warehouse: Warehouse, canceled: pa.Array) -> tuple[set[str], set[
 def _without_text(version: dict) -> dict:
     """Return a row of `article_versions`, or a posted article, without its texts."""
     texts = {field: PLACEHOLDER for field in TEXT_FIELDS if version.get(field)}
-    return version | texts | ({"notes": []} if version.get("notes") else {})
+    return version | texts | {field: [] for field in TEXT_LISTS if version.get(field)}
 
 
 def _remove_stored(warehouse: Warehouse, ids: pa.Array, headlines: set[str]) -> None:

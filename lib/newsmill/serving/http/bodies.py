@@ -21,7 +21,7 @@ from pydantic import (
 )
 from pydantic_core import from_json
 
-from newsmill.inputs.fields import posted, readers
+from newsmill.inputs.fields import attributes, posted, readers
 from newsmill.inputs.fields.statuses import DOUBT
 from newsmill.inputs.fields.times import OPEN_ENDED
 from newsmill.inputs.files.limits import MAX_TEXT_CHARACTERS
@@ -179,6 +179,18 @@ class Text(_Sent):
     """Wikipedia titles to which the relevance is wanted. The default is `relevance.targets`."""
 
 
+def _flat(given: object) -> object:
+    values = given if isinstance(given, list) else [given]
+    if any(isinstance(value, dict | list) for value in values):
+        raise ValueError("give a text, a number, true or false, a list of these, or null")
+    return given
+
+
+_VALUE = {"type": ["string", "number", "boolean", "array", "null"]}
+Attributes = dict[
+    Annotated[str, StringConstraints(max_length=200), AfterValidator(_filled)],
+    Annotated[Any, AfterValidator(_flat), WithJsonSchema(_VALUE)],
+]
 _TYPES: dict[Any, Any] = {
     TEXT: str,
     TEXTS: list[Label],
@@ -190,6 +202,7 @@ _FIELDS: dict[str, Any] = {
     **{f.name: (_TYPES[f.type] | None, None) for f in ARTICLES.schema if f.name != "source"},
     "article_id": (Id, ...),
     "status": (Label | None, None),
+    "attributes": (Attributes | None, None),
 }
 PostedArticle = create_model(
     "PostedArticle",
@@ -312,7 +325,8 @@ def _dated(event: Event, now: datetime) -> Event:
 
 def _version(given: Event, limits: Limits) -> Event:
     """A takedown counts whatever date it carries, so one that is ahead is dated by its arrival."""
-    row = _article(given, limits.inputs)
+    stated = attributes.stated(given["attributes"] or {})
+    row = _article(given | {"attributes": stated}, limits.inputs)
     if "updated_at" in row and _is_ahead(row["updated_at"], limits):
         if not Statement.of(row).is_takedown:
             raise Refusal("updated_at", AHEAD)

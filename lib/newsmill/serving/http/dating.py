@@ -24,14 +24,14 @@ def in_turn(rows: list[Event], article_index: ArticleIndex) -> Iterator[Event]:
         date = _implied_date(given, latest.get(name), arrival)
         row = {"sent_at": arrival, "updated_at": date, **given}
         row |= {"received_at": arrival, "source": POSTED}
-        if Statement.of(row).is_described:
+        if Statement.of(row).is_described or "attributes" in row:
             dated = clock.hours(row["updated_at"])
             latest[name] = max(latest.get(name, dated), dated)
         yield row
 
 
 def _implied_date(row: Event, latest: float | None, now: datetime) -> datetime:
-    if not has_text(row):
+    if not (has_text(row) or "attributes" in row):
         return now
     if latest is None:
         return min(row.get("published_at", now), now)

@@ -5,9 +5,12 @@ import pyarrow.compute as pc
 
 from newsmill.warehouse.decisions.rules import TEXT_FIELDS
 
+# An attribute may be any column, such as a second headline.
+TEXT_LISTS = ("notes", "attributes")
 BLANKED = {
-    "articles": (*TEXT_FIELDS, "notes"),
-    "article_versions": (*TEXT_FIELDS, "notes"),
+    "articles": (*TEXT_FIELDS, *TEXT_LISTS),
+    "article_versions": (*TEXT_FIELDS, *TEXT_LISTS),
+    "version_facts": ("attributes",),
     "snapshot": ("headline",),
 }
 # These tables' rows would reveal the text, so a cancelled article's rows are dropped whole.

@@ -11,7 +11,7 @@ from math import inf
 from typing import Any, NamedTuple, Self
 
 from newsmill.warehouse.decisions.rules import EARLIEST, WITHHELD, Statement
-from newsmill.warehouse.schemas import FLAG, INTEGER, LONG, TEXT, TIME, Table, columns
+from newsmill.warehouse.schemas import FLAG, INTEGER, LONG, TEXT, TEXTS, TIME, Table, columns
 
 # The versions that `articles` was chosen from, without their texts. The server ranks a posted
 # version against them. `GIVEN` is the order in which they were given.
@@ -28,6 +28,7 @@ VERSION_FACTS = Table(
         status=TEXT,
         has_text=FLAG,
         is_described=FLAG,
+        attributes=TEXTS,
     ),
 )
 
@@ -42,14 +43,16 @@ class VersionFacts(NamedTuple):
     status: str | None = None
     has_text: bool = True
     is_described: bool = True
-    """False if it states only a status or a time."""
+    """False if it states only a status, a time or attributes."""
+    attributes: Sequence[str] | None = None
 
     @classmethod
     def of(cls, row: Mapping[str, Any]) -> Self:
         """Take a row of `article_versions`, or a line of the server's log."""
         said, implied = Statement.of(row), row.get("update_implied")
         has_text = said.text is not None
-        return cls(said.version, said.updated_at, implied, said.status, has_text, said.is_described)
+        facts = (said.version, said.updated_at, implied, said.status, has_text, said.is_described)
+        return cls(*facts, row.get("attributes"))
 
 
 def ranking(versions: Sequence[VersionFacts]) -> list[int]:
@@ -65,6 +68,19 @@ def holding(versions: Sequence[VersionFacts]) -> int | None:
     """
     described = [position for position in ranking(versions) if versions[position].is_described]
     return max(described, key=lambda position: versions[position].has_text, default=None)
+
+
+def attributes(versions: Sequence[VersionFacts]) -> list[str]:
+    """Give each field the values of the highest version that names it.
+
+    So a version that is silent about the paywall doesn't lift it. `field:` removes a value.
+    """
+    found: list[str] = []
+    for position in ranking(versions) if any(v.attributes for v in versions) else ():
+        named = {entry.partition(":")[0] for entry in found}
+        own = versions[position].attributes or ()
+        found += [entry for entry in own if entry.partition(":")[0] not in named]
+    return [entry for entry in found if entry.partition(":")[2]]
 
 
 def _is_edit(version: VersionFacts) -> bool:

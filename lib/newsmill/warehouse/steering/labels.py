@@ -37,6 +37,9 @@ FIELDS = {
 ANY = "*"
 # An attribute with one of these values matches the others, so that a paywall can't be missed.
 SYNONYMS = (("true", "yes", "1"), ("false", "no", "0"))
+# These match them too, but not one another, since `n` and `f` may be two editions.
+_SPELLINGS = dict.fromkeys(("y", "t", "x", "on", "ja", "oui", "vrai", "si", "sí", "-1"), "true")
+_SPELLINGS |= dict.fromkeys(("n", "f", "off", "nein", "non", "faux"), "false")
 
 
 class Label(NamedTuple):
@@ -85,7 +88,7 @@ def _matched_by(label: Label) -> Iterator[Label]:
     if field == "language":
         values.append(value.partition("-")[0])
     elif field not in FIELDS:
-        values += next((words for words in SYNONYMS if value in words), ())
+        values += next((words for words in SYNONYMS if _SPELLINGS.get(value, value) in words), ())
     return (Label(field, each) for each in dict.fromkeys(values))
 
 
@@ -150,8 +153,10 @@ class ArticleLabels:
         """Give the ids of the articles that the label matches."""
         if label.field == ID and label.value != ANY:
             return [label.value]
-        index = self._index(label.field if label.field in FIELDS else ATTRIBUTES)
-        places = np.unique(np.concatenate([np.zeros(0, np.int64), *index.get(label, ())]))
+        # An attribute that is named like a built-in field adds to that field's values.
+        fields = {label.field if label.field in FIELDS else ATTRIBUTES, ATTRIBUTES}
+        found = (own for field in fields for own in self._index(field).get(label, ()))
+        places = np.unique(np.concatenate([np.zeros(0, np.int64), *found]))
         stored = (name for name in self._ids[places] if name not in self._revised)
         return [*stored, *self._revised_by_label.get(label, ())]
 
