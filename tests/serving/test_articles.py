@@ -246,3 +246,20 @@ def test_the_readers_vector_after_each_click_is_that_of_the_whole_history(site, 
         served, reader = server.server_state, server.service.reader("ann")
         found = reader_vectors(served.state, served.article_index, reader)
         assert found == pytest.approx(model.vectors(expected), abs=1e-5)
+
+
+def test_an_article_goes_behind_the_paywall_and_stays_there_through_an_edit(server):
+    def free():
+        return server.ids(without="paid:true")
+
+    old = server.ids()[0]
+    server.post("articles", article(900, attributes={"Paid": False, "edition": ["North"]}))
+    assert {old, "a900"} <= set(free())
+    server.post("articles", *({"article_id": n, "attributes": {"paid": 1}} for n in (old, "a900")))
+    server.post("articles", article(900, headline="Corrected"))
+    assert not {old, "a900"} & set(free())
+    assert server.ids(require="edition:north") == ["a900"]
+    assert server.items()[old]["headline"]
+    server.post("articles", {"article_id": old, "attributes": {"paid": None}})
+    assert old in free()
+    assert server.send("articles", article(901, attributes={"a": {"b": 1}})).status_code == 422

@@ -27,9 +27,7 @@ class ArticleIndex(Articles):
     def __init__(self, published: Published, ids: Numbering) -> None:
         super().__init__(ids, published, published.standings.released)
         self.describe(published)
-        self.masks.labels.declare(
-            getattr(published.settings[InputSettings], "article_attributes", ())
-        )
+        self.masks.labels.declare(published.settings[InputSettings].attribute_paths)
         self.numbers, self.standings = ids.numbers, published.standings
         self.annotator, self._copies = Annotator(published), Copies(published, ids)
         self.articles: dict[int, Article] = {}
@@ -77,8 +75,10 @@ class ArticleIndex(Articles):
         if new:
             self.articles[number] = Article.of(new)
             self.set_texts(pa.Table.from_pylist([new], LABELLED))
-            self.masks.revise(new)
             self.set_broken_rules(numbers, np.array([article.broken_rule(new, self._rules)]))
+        if new or ("attributes" in row and old and not self._is_canceled(name)):
+            labelled = new or self.masks.labels.row(name)
+            self.masks.revise(labelled | {"attributes": self._versions.attributes(name)})
         self.standings.post([row])
         self.follow_standings()
         if new and old is None:

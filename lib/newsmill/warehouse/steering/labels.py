@@ -33,6 +33,7 @@ FIELDS = {
     "service": ("services",),
     "urgency": ("urgency",),
 }
+COLUMNS = {ATTRIBUTES, *(name for names in FIELDS.values() for name in names)}
 # The value that stands for any value.
 ANY = "*"
 # An attribute with one of these values matches the others, so that a paywall can't be missed.
@@ -103,15 +104,14 @@ class ArticleLabels:
     def __init__(self, view: View) -> None:
         self._view = view
         self._indexes: dict[str, dict[Label, list[np.ndarray]]] = {}
-        self._revised: dict[str, list[Label]] = {}
+        self._revised: dict[str, dict[str, Any]] = {}
         self._revised_by_label: dict[Label, set[str]] = defaultdict(set)
 
     @cached_property
     def _rows(self) -> pa.Table:
-        wanted = {ATTRIBUTES, *(name for names in FIELDS.values() for name in names)}
         if ARTICLES.name not in self._view:
             return ARTICLES.schema.empty_table()
-        stored = [name for name in self._view.schema(ARTICLES.name).names if name in wanted]
+        stored = [name for name in self._view.schema(ARTICLES.name).names if name in COLUMNS]
         return self._view.read(ARTICLES.name, stored).combine_chunks()
 
     @cached_property
@@ -135,19 +135,23 @@ class ArticleLabels:
     def revise(self, row: Mapping[str, Any]) -> None:
         """Take a version that is newer than the view."""
         name, labels = row["article_id"], labels_of(row)
-        for label in matching(self._revised.get(name, ())):
+        for label in matching(labels_of(self._revised.get(name, {}))):
             self._revised_by_label[label].discard(name)
         for label in matching(labels):
             self._revised_by_label[label].add(name)
-        self._revised[name] = labels
+        self._revised[name] = {column: row[column] for column in COLUMNS & row.keys()}
         self._attribute_fields.update(label.field for label in labels)
 
     def of(self, article_id: str) -> list[Label]:
+        return labels_of(self.row(article_id))
+
+    def row(self, article_id: str) -> dict[str, Any]:
+        """Give those of an article's columns that hold its labels."""
         if article_id in self._revised:
             return self._revised[article_id]
         place = self._places.get(article_id)
         rows = [] if place is None else self._rows.slice(place, 1).to_pylist()
-        return labels_of(rows[0] if rows else {"article_id": article_id})
+        return rows[0] if rows else {"article_id": article_id}
 
     def having(self, label: Label) -> list[str]:
         """Give the ids of the articles that the label matches."""
