@@ -259,7 +259,7 @@ def test_an_article_goes_behind_the_paywall_and_stays_there_through_an_edit(serv
     server.post("articles", article(900, headline="Corrected"))
     assert not {old, "a900"} & set(free())
     assert server.ids(require="edition:north") == ["a900"]
-    assert server.items()[old]["headline"]
+    assert old in server.ids(require="category:*")
     server.post("articles", {"article_id": old, "attributes": {"paid": None}})
     assert old in free()
     assert server.send("articles", article(901, attributes={"a": {"b": 1}})).status_code == 422

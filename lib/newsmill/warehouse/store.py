@@ -78,6 +78,10 @@ class Warehouse:
         self.verifier = Verifier(self.root)
         self._commit, self._manifest = self.commits.get, self._read_manifest
 
+    def __reduce__(self) -> tuple[type["Warehouse"], tuple[str]]:
+        """A Spark task opens it anew, and so shares no lock and no cache."""
+        return Warehouse, (self.root.address,)
+
     def _check_format(self, create: bool) -> None:
         if not self.root.exists(MARKER):
             cure = "Give -w a new or empty folder." if create else "Check -w, or run newsmill run."
