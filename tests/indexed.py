@@ -74,7 +74,7 @@ def searchable(released, spark, frame, folder):
     """Give a copy of a warehouse whose release has these articles, and their index."""
     warehouse, staging = copy_of(released, folder), Folder(str(folder / "staging"))
     shards = build(frame, Context(lambda: spark, 1, staging, staging))
-    tables = [(ARTICLES, REPORTS), (DUPLICATES, named(DUPLICATES))]
+    tables = [(ARTICLES, REPORTS), *((t, named(t)) for t in (DUPLICATES, schemas.STORIES))]
     Site(warehouse, folder).plant(*((t, pa.Table.from_pylist(r, t.schema)) for t, r in tables))
     files = {SEARCH_INDEX.name: warehouse.write_database(SEARCH_INDEX, staging, shards.paths)}
     blank = {"inputs": {}, "settings": {}, "cutoff": None, "seconds": 0, "peak_bytes": 0}

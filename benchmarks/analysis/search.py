@@ -13,8 +13,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from newsmill.models.analysis import indexing
-from newsmill.models.analysis.cards import Card
-from newsmill.models.analysis.search import Index, Query
+from newsmill.models.analysis.cards import COUNTED, Card
+from newsmill.models.analysis.index_reader import Index
+from newsmill.models.analysis.search import Matches, Query, Source
+from newsmill.models.analysis.search_advice import advise
 from newsmill.models.analysis.search_terms import Stems
 
 QUERIES, CHANGED = 200, 100
@@ -24,6 +26,15 @@ def seconds(work: Callable[[], object]) -> float:
     started = time.process_time()
     work()
     return time.process_time() - started
+
+
+def search(index: Index, text: str) -> None:
+    """Do what `GET /search` does."""
+    matches = Matches([Source(index, lambda places: places)], Query(text))
+    matches.hits(10)
+    advise(matches)
+    for kind in COUNTED:
+        matches.counts(kind)
 
 
 def measure(articles: list[dict], path: Path) -> dict[str, str]:
@@ -43,13 +54,17 @@ def measure(articles: list[dict], path: Path) -> dict[str, str]:
     }
     headlines = [words for row in old if len(words := (row.get("headline") or "").split()) > 1]
     drawn = [headlines[n] for n in np.random.default_rng(1).choice(len(headlines), QUERIES)]
-    search = partial(Index(connection).search, length=10, is_visible=lambda name: True)
+    figures["open it"] = f"{seconds(lambda: Index(connection).load()):.2f} s"
+    index = Index(connection)
+    index.load()
     for name, texts in {
         "a headline's first word": [words[0] for words in drawn],
         "its first two words, as a phrase": [f'"{words[0]} {words[1]}"' for words in drawn],
+        "its first three letters, as a prefix": [f"{words[0][:3]}*" for words in drawn],
+        "its longest word, misspelt": [f"{max(words, key=len)}q" for words in drawn],
         "the word `the`": ["the"] * 20,
     }.items():
-        times = [1000 * seconds(partial(search, Query(text))) for text in texts]
+        times = [1000 * seconds(partial(search, index, text)) for text in texts]
         median, slow = np.percentile(times, [50, 95])
         figures[f"search for {name}"] = f"{median:.1f} ms (95th percentile {slow:.1f})"
     return figures

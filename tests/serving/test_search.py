@@ -2,17 +2,18 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 
 from indexed import drop_index
-from live_site import Site
+from live_site import Site, click
 from newsmill.serving import searcher
 from newsmill.serving.http.tokens import TOKEN_VARIABLE
 from newsmill.warehouse.databases import Shards
-from newsmill.warehouse.schemas import BLOCKED
+from newsmill.warehouse.schemas import BLOCKED, TOPIC_TREE
 from newsmill.warehouse.view import View
 from small_site import NOW, command, copy_of
 
@@ -87,6 +88,58 @@ def test_a_posted_text_is_found_at_once_and_the_one_that_it_replaces_is_not(serv
     assert found(server, "ferry") == ["a2", "a1"]
 
 
+def test_counts_and_operators_cover_posted_articles_and_nothing_that_is_hidden(server):
+    def counts(q, **filters):
+        answer = server.get("/search", q=q, k=1, **filters)
+        pairs = (pair for own in answer["counts"].values() for pair in own)
+        return answer["total"], {pair["name"]: pair["articles"] for pair in pairs}
+
+    assert counts("bridge") == (3, {"transport": 2, "local": 1, "Harbour Bridge": 2, "Harbour": 1})
+    assert counts("", entity=["Harbour Bridge", "Harbour"]) == (1, {"transport": 1, "local": 1})
+    server.post(
+        "articles",
+        {"article_id": "a1", "status": "withheld"},
+        {"article_id": "n1", "headline": "Bridge election", "categories": ["Transport"]},
+        {
+            "article_id": "n2",
+            "headline": "Bridge",
+            "categories": ["x"],
+            "embargoed_until": "2199-01-01",
+        },
+    )
+    assert counts("bridge") == (3, {"Transport": 2, "Harbour Bridge": 1})
+    assert found(server, "electi* OR toll*") == ["b1", "n1"]
+    assert found(server, 'bridge -election -"fill up"') == ["b1"]
+
+
+def test_an_empty_answer_says_why_and_suggests_only_public_words(server):
+    def suggested(q):
+        return [own["value"] for own in server.get("/search", q=q)["suggestions"]]
+
+    answer = server.get("/search", q="bridge", topic="sport", since="2025-01-01")
+    assert (answer["total"], answer["emptied_by"]) == (0, [{"filters": ["topic"], "total": 3}])
+    server.post("articles", {"article_id": "n1", "headline": "Walrus sighted"})
+    assert (suggested("walrsu"), suggested("crakcs")) == (["walrus"], ["cracks"])
+    server.post("articles", *({"article_id": name, "status": "withheld"} for name in ("n1", "a1")))
+    assert not any(map(suggested, ["walrsu", "crakcs", "zepelin", "quoka"]))
+    assert server.get("/search", q="zeppelin bridge")["unknown_words"] == ["zeppelin"]
+
+
+def test_pages_show_an_article_posted_now_although_the_clock_is_in_the_past(server):
+    now = datetime.now(UTC)
+    server.post("articles", {"article_id": "n1", "headline": "Walrus sighted", "published_at": now})
+    server.post("clicks", *(click(f"new{n}", "n1", 0) for n in range(50)))
+    assert "n1" in server.ids()
+    for address in ("/", "/newsroom", "/newsroom?q=walrus", f"/newsroom?since={now:%Y-%m-%d}"):
+        assert "Walrus sighted" in server.client.get(address).text, address
+
+
+def test_a_topic_that_only_editors_gave_is_named_by_the_tree(site):
+    rows = [{"topic": "medtop:07000000", "language": "en", "name": "health"}]
+    site.plant((TOPIC_TREE, pa.Table.from_pylist(rows, TOPIC_TREE.schema)))
+    assert "<title>health ·" in site.serve().client.get("/newsroom?topic=07000000").text
+
+
 def test_a_blocked_article_is_neither_found_nor_part_of_its_story(site):
     rows = [{"article_id": "a2", "rule": "blocked_ids"}, {"article_id": "a1", "rule": "regions"}]
     site.plant((BLOCKED, pa.Table.from_pylist(rows, BLOCKED.schema)))
@@ -94,7 +147,7 @@ def test_a_blocked_article_is_neither_found_nor_part_of_its_story(site):
     server = site.serve()
     assert (found(server, "ferries"), found(server, story="bridge")) == ([], ["b1", "a1"])
     page = server.client.get("/newsroom").text
-    assert ("Ferries" in page, "The whole story: 2 articles" in page) == (False, True)
+    assert ("Ferries" in page, "(2 articles)" in page) == (False, True)
     server.post("articles", {"article_id": "a1", "headline": "Buy it", "keywords": ["advert"]})
     assert (found(server, "buy"), found(server, story="bridge")) == ([], ["b1"])
 
@@ -104,6 +157,8 @@ def test_bad_requests_name_their_field(server):
         ("q", {}),
         ("q", {"q": " ", "topic": ""}),
         ("q", {"q": "x" * 301}),
+        ("q", {"q": "bridge OR -tolls"}),
+        ("topic", {"topic": list("abcdefghijk")}),
         ("k", {"q": "x", "k": "101"}),
         ("since", {"since": "yesterday"}),
         ("until", {"until": "2025"}),
@@ -172,11 +227,21 @@ def test_the_command_prints_the_public_matches(indexed, capsys):
         return command(capsys, "search", *words, "-w", indexed.root.address)
 
     first = "1 Bridge closes a1 · 2025-03-07 12:00 · transport Cracks shut the harbour bridge."
-    assert search("bridge", "-k", "1") == search('"harbour', 'bridge"') == (0, first)
-    assert search("--entity", "Harbour Bridge", "--until", "2025-03-08") == (0, first)
-    for word in ("zeppelin", "xylophone", "quokka", "*"):
-        assert search(word) == (0, "No public article matches.")
-    for words in [[], ["x", "-k", "0"], ["--since", "soon"]]:
+    counts = "By topic: transport (2), local (1) By entity: Harbour Bridge (2), Harbour (1)"
+    assert search("bridge", "-k", "1") == (0, f"{first} 3 articles in all. {counts}")
+    for words in [
+        ['"harbour', 'bridge"'],
+        ["--entity", "Harbour Bridge", "--until", "2025-03-08"],
+        ["brid*", "-ferries", "-tolls", "-war", "-k1"],
+    ]:
+        assert search(*words)[1].startswith(f"{first} 1 article in all.")
+    empty = "No public article matches."
+    for word in ("zeppelin", "xylophone", "quokka"):
+        assert search(word) == (0, f'{empty} None has the word "{word}".')
+    assert search("*") == (0, empty)
+    assert search("brigde")[1].endswith("Did you mean bridge? 3 articles.")
+    assert search("bridge", "--topic", "sport") == (0, f"{empty} Without --topic: 3 articles.")
+    for words in [[], ["x", "-k", "0"], ["--since", "soon"], ["a OR -b"]]:
         assert search(*words)[0] == 2
 
 

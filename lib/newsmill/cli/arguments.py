@@ -1,5 +1,7 @@
 """The command line's grammar. Nothing heavy is imported, so that --help answers at once."""
 
+import re
+import sys
 from argparse import ArgumentParser, Namespace
 from importlib.metadata import version
 from pathlib import Path
@@ -161,9 +163,24 @@ def add_inspection(parser: ArgumentParser) -> None:
 
 def add_query(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("query", nargs="*", metavar="QUERY", help='words, and "phrases" in double quotes')
-    add("--entity", metavar="TITLE", help="only articles about this Wikipedia title")
-    add("--topic", metavar="NAME", help="only those with this topic, category or subject")
+    add(
+        "query",
+        nargs="*",
+        metavar="QUERY",
+        help='words, "phrases", this OR that, -word and prefix*',
+    )
+    add(
+        "--entity",
+        action="append",
+        metavar="TITLE",
+        help="only articles about this Wikipedia title; may be repeated",
+    )
+    add(
+        "--topic",
+        action="append",
+        metavar="NAME",
+        help="only those with this topic, category or subject; may be repeated",
+    )
     add("--since", metavar="TIME", help="only those published from then on, in ISO 8601")
     add("--until", metavar="TIME", help="only those published before then")
     add("-k", type=int, default=10, metavar="N", help="how many to print (default: 10)")
@@ -277,8 +294,15 @@ def grammar() -> ArgumentParser:
     return parser
 
 
+def _with_exclusions(words: list[str]) -> list[str]:
+    """Keep a search's `-war` from being read as `-w ar`. To argparse, no option has a space."""
+    start = words.index("search") if "search" in words else len(words)
+    is_exclusion = re.compile(r"-(?!k\d+$)[^\W\d_][\w'’*-]+").fullmatch
+    return words[:start] + [f" {word}" if is_exclusion(word) else word for word in words[start:]]
+
+
 def parse(words: list[str] | None) -> Namespace:
-    arguments = grammar().parse_args(words)
+    arguments = grammar().parse_args(_with_exclusions(sys.argv[1:] if words is None else words))
     arguments.warehouse = arguments.warehouse or arguments.first_warehouse
     arguments.conf = arguments.first_conf + arguments.conf
     arguments.set = arguments.first_set + arguments.set

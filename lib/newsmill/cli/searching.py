@@ -1,21 +1,29 @@
 """The command `search`. It starts no Spark."""
 
+import shlex
 from argparse import Namespace
 from contextlib import closing
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+import numpy as np
+import pyarrow as pa
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
 from newsmill.cli.reading import open_warehouse
 from newsmill.errors import InputError
-from newsmill.models.analysis.cards import Card
-from newsmill.models.analysis.search import MAX_QUERY, Hit, Index, Query, lack_of_index
+from newsmill.models.analysis.cards import COUNTED, Card
+from newsmill.models.analysis.index_reader import Index
+from newsmill.models.analysis.search import HIDDEN, MAX_QUERY, Matches, Query, Source, lack_of_index
+from newsmill.models.analysis.search_advice import EXCLUDED, Advice, advise
+from newsmill.models.analysis.search_syntax import BadQuery, parse
 from newsmill.releases.formatting import printable
+from newsmill.releases.report.words import counted, sentence
+from newsmill.warehouse.columns import positions
 from newsmill.warehouse.decisions.public_view import PublicView
-from newsmill.warehouse.schemas import SEARCH_INDEX
+from newsmill.warehouse.schemas import DUPLICATES, SEARCH_INDEX, TEXT
 from newsmill.warehouse.view import current_release
 
 
@@ -30,17 +38,30 @@ def search(arguments: Namespace) -> None:
     if lack := lack_of_index(release):
         raise InputError(f"{lack}.")
     view = PublicView(warehouse, release)
-    known = view.standings.table()["article_id"]
-    shown = set(known.filter(view.are_shown(known)).to_pylist())
     with closing(view.database(SEARCH_INDEX.name).connect()) as connection:
-        hits = Index(connection).search(query, arguments.k, shown.__contains__)
-    _print(console, hits)
+        index = Index(connection)
+        matches = Matches([Source(index, _groups(view, index.ids).__getitem__)], query)
+        if matches.total:
+            _print(console, matches, arguments.k)
+        else:
+            console.print(_lines("No public article matches.", *_advice(advise(matches))))
+
+
+def _groups(view: PublicView, names: list[str]) -> np.ndarray:
+    """Give each article the number that its near-duplicates share, or HIDDEN."""
+    ids, groups = pa.array(names, TEXT), np.arange(len(names))
+    if DUPLICATES.name in view:
+        rows = view.read(DUPLICATES.name)
+        copies, originals = positions(rows["article_id"], ids), rows["canonical_id"]
+        shared = len(names) + positions(originals, originals.unique())
+        groups[copies[copies >= 0]] = shared[copies >= 0]
+    return np.where(view.are_shown(ids), groups, HIDDEN)
 
 
 def _query(arguments: Namespace, zone: str) -> Query:
     query = Query(
         " ".join(arguments.query),
-        {kind: name for kind in ("entity", "topic") if (name := getattr(arguments, kind))},
+        {kind: names for kind in COUNTED if any(names := getattr(arguments, kind) or ())},
         _time("--since", arguments.since, zone),
         _time("--until", arguments.until, zone),
     )
@@ -48,6 +69,10 @@ def _query(arguments: Namespace, zone: str) -> Query:
         raise InputError("Give some words to search for, or --entity, --topic, --since or --until.")
     if len(query.text) > MAX_QUERY:
         raise InputError(f"The query is over {MAX_QUERY} characters. Give its rarest words.")
+    try:
+        parse(query.text)
+    except BadQuery as error:
+        raise InputError(sentence(str(error))) from None
     return query
 
 
@@ -63,15 +88,34 @@ def _time(flag: str, given: str | None, zone: str) -> datetime | None:
     return time.replace(tzinfo=time.tzinfo or ZoneInfo(zone))
 
 
-def _print(console: Console, hits: list[Hit]) -> None:
-    if not hits:
-        console.print("No public article matches.")
-        return
+def _print(console: Console, matches: Matches, length: int) -> None:
     table = Table.grid(Column(justify="right"), Column(overflow="fold"), padding=(0, 2))
-    for rank, (card, _) in enumerate(hits, 1):
+    for rank, (card, _) in enumerate(matches.hits(length), 1):
         table.add_row(str(rank), _entry(card))
         table.add_row()
     console.print(table)
+    lines = [f"{counted(matches.total, 'article')} in all."]
+    for kind in COUNTED:
+        if counts := [f"{name} ({articles:,})" for name, articles in matches.counts(kind)]:
+            lines.append(f"By {kind}: {', '.join(counts)}")
+    console.print(_lines(*lines))
+
+
+def _advice(advice: Advice) -> list[str]:
+    lines = [f'None has the word "{word}".' for word in advice.unknown_words]
+    for cause in advice.emptied_by:
+        flags = ("the excluded words" if own == EXCLUDED else f"--{own}" for own in cause.filters)
+        lines.append(f"Without {' and '.join(flags)}: {counted(cause.total, 'article')}.")
+    for own in advice.suggestions:
+        flag = "" if own.field == "q" else f"--{own.field} "
+        lines.append(
+            f"Did you mean {flag}{shlex.quote(own.value)}? {counted(own.total, 'article')}."
+        )
+    return lines
+
+
+def _lines(*lines: str) -> Text:
+    return Text("\n".join(map(printable, lines)))
 
 
 def _entry(card: Card) -> Text:

@@ -3,18 +3,22 @@
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
-from itertools import chain, zip_longest
+from functools import cache, partial
 
 import numpy as np
 
 from newsmill.models.analysis import indexing
 from newsmill.models.analysis.cards import SHOWN_LENGTH, Card
-from newsmill.models.analysis.search import Hit, Index, Query
+from newsmill.models.analysis.index_reader import Index
+from newsmill.models.analysis.search import HIDDEN, Matches, Query, Source
 from newsmill.models.analysis.search_terms import Stems
+from newsmill.models.analysis.topic_tree import TopicTree
 from newsmill.models.text.tags import base_language
+from newsmill.models.text.words import VocabularySettings
 from newsmill.serving.article_index import ArticleIndex
+from newsmill.serving.published import Published
 from newsmill.warehouse.event_log.log_lines import Event
+from newsmill.warehouse.schemas import SEARCH_INDEX, TOPIC_TREE
 
 # What a correction keeps where its own text gives none. The rest would quote the old text.
 LASTING = ("story_id", "topic", "topic_name")
@@ -23,17 +27,27 @@ LASTING = ("story_id", "topic", "topic_name")
 class Indexes:
     """The release's file, and one in memory for the texts that were posted since."""
 
-    def __init__(self, released: sqlite3.Connection, default_language: str) -> None:
+    def __init__(self, published: Published, article_index: ArticleIndex) -> None:
+        """For a warehouse on S3 or HDFS, this downloads the file."""
+        released = published.database(SEARCH_INDEX.name).connect()
         self.connections = released, sqlite3.connect(":memory:", check_same_thread=False)
-        self.released, self.live = map(Index, self.connections)
-        self.posted: dict[str, Event] = {}
-        self._default_language = default_language
         indexing.update(self.connections[1], [])
+        self.released, self.live = map(Index, self.connections)
+        self.released.load()
+        self.numbers = [_numbers(index, article_index) for index in (self.released, self.live)]
+        """For each index, its articles' numbers in the catalogue, or HIDDEN for a replaced text."""
+        self._posted: dict[str, Event] = {}
+        self._default_language = published.settings[VocabularySettings].default_language
+        tree = TopicTree(published.table(TOPIC_TREE.name) or TOPIC_TREE.schema.empty_table())
+        self.topic_names = {code: tree.name(code, self._default_language) for code in tree.current}
 
     def follow(self, texts: Mapping[str, Event], article_index: ArticleIndex) -> None:
-        if new := {name: row for name, row in texts.items() if self.posted.get(name) is not row}:
+        if new := {name: row for name, row in texts.items() if self._posted.get(name) is not row}:
             indexing.update(self.connections[1], self._changes(new.values(), article_index))
-            self.posted |= new
+            self.live = Index(self.connections[1])
+            released, posted = self.numbers[0], _numbers(self.live, article_index)
+            self.numbers = [np.where(np.isin(released, posted), HIDDEN, released), posted]
+            self._posted |= new
 
     def _changes(
         self, rows: Iterable[Event], article_index: ArticleIndex
@@ -68,22 +82,11 @@ class Archive:
     public: float
     indexes: Indexes | None = None
 
-    def search(self, query: Query, length: int) -> list[Hit]:
-        """Scores of two indexes can't be compared, so posted articles take turns, without one."""
-        if (indexes := self.indexes) is None:
-            return []
-        released = indexes.released.search(
-            query, length, lambda name: name not in indexes.posted and self._is_shown(name)
-        )
-        posted = indexes.live.search(query, length, self._is_shown)
-        pairs = zip_longest(released, (Hit(card, None) for card, _ in posted))
-        hits = [hit for hit in chain(*pairs) if hit]
-        if not query.text.strip():
-            hits.sort(key=lambda hit: recency(hit.card), reverse=True)
-        by_group: dict[int, Hit] = {}
-        for hit in hits:
-            by_group.setdefault(self.group(hit.card), hit)
-        return list(by_group.values())[:length]
+    def find(self, query: Query) -> Matches:
+        """Search the release's index and the posted texts. This needs `indexes`."""
+        assert self.indexes
+        both = zip((self.indexes.released, self.indexes.live), self.indexes.numbers, strict=True)
+        return Matches([Source(index, partial(self._groups, own)) for index, own in both], query)
 
     def cards(self, ids: Iterable[str]) -> list[Card]:
         """Give those that may be shown. Without an index, the catalogue knows a little."""
@@ -97,6 +100,13 @@ class Archive:
         """Give the number that near-duplicates share."""
         return int(self.article_index.groups(np.array(self.article_index.numbers[card.article_id])))
 
+    def _groups(self, numbers: np.ndarray, places: np.ndarray) -> np.ndarray:
+        own = numbers[places]
+        known, groups = np.flatnonzero(own != HIDDEN), np.full(len(own), HIDDEN, np.int32)
+        shown = known[self.article_index.are_shown(own[known], self.public)]
+        groups[shown] = self.article_index.groups(own[shown])
+        return groups
+
     def _is_shown(self, article_id: str) -> bool:
         number = self.article_index.numbers.get(article_id)
         return number is not None and bool(self.article_index.are_shown(number, self.public))
@@ -104,6 +114,10 @@ class Archive:
 
 def recency(card: Card) -> float:
     return card.published_at.timestamp() if card.published_at else -np.inf
+
+
+def _numbers(index: Index, article_index: ArticleIndex) -> np.ndarray:
+    return np.array([article_index.numbers.get(name, HIDDEN) for name in index.ids], np.int32)
 
 
 def _analysis(row: Event, article_index: ArticleIndex) -> dict[str, object]:

@@ -9,15 +9,13 @@ from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from newsmill.errors import NewsmillError
-from newsmill.models.analysis.search import Hit, Query, lack_of_index
-from newsmill.models.text.words import VocabularySettings
+from newsmill.models.analysis.search import lack_of_index
 from newsmill.ranking.candidates import Moment
 from newsmill.serving.archive import Archive, Indexes
 from newsmill.serving.http.bodies import Refusal
 from newsmill.serving.server_state import ServerState
 from newsmill.serving.service import Service, log
 from newsmill.warehouse.event_log.log_lines import Event
-from newsmill.warehouse.schemas import SEARCH_INDEX
 
 MAX_SECONDS = 10
 # SQLite checks the deadline after this many virtual machine steps.
@@ -31,9 +29,6 @@ class Searcher:
         # Not the loop's default pool, so that queued searches can't hold up the event log.
         self._thread = ThreadPoolExecutor(1, "search")
         self._opened: WeakKeyDictionary[ServerState, Indexes] = WeakKeyDictionary()
-
-    async def search(self, query: Query, length: int, moment: Moment) -> list[Hit]:
-        return await self.ask(lambda archive: archive.search(query, length), moment)
 
     async def ask(self, question: Callable[[Archive], T], moment: Moment) -> T:
         """Give the answer, or raise a Refusal where the index is missing or fails."""
@@ -64,7 +59,9 @@ class Searcher:
         texts: dict[str, Event],
         moment: Moment,
     ) -> T:
-        indexes = self._opened.get(server_state) or self._open(server_state)
+        if server_state not in self._opened:
+            self._opened[server_state] = Indexes(server_state.published, server_state.article_index)
+        indexes = self._opened[server_state]
         released, _ = indexes.connections
         indexes.follow(texts, server_state.article_index)
         end = time.monotonic() + MAX_SECONDS
@@ -73,10 +70,3 @@ class Searcher:
             return question(Archive(server_state.article_index, moment.public, indexes))
         finally:
             released.set_progress_handler(None, 0)
-
-    def _open(self, server_state: ServerState) -> Indexes:
-        """Open a release's index. For a warehouse on S3 or HDFS, this downloads the file."""
-        shards = server_state.published.database(SEARCH_INDEX.name)
-        language = server_state.published.settings[VocabularySettings].default_language
-        self._opened[server_state] = Indexes(shards.connect(), language)
-        return self._opened[server_state]

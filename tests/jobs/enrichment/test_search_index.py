@@ -2,13 +2,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from indexed import FOUND, REPORTS, build, report
-from newsmill.models.analysis.search import Index, Query
+from newsmill.models.analysis.index_reader import Index
+from newsmill.models.analysis.search import Matches, Query, Source
 from newsmill.pipeline.job import Predecessor
 from newsmill.warehouse.schemas import STORIES
 
 
 def search(shards, *query):
-    return Index(shards.connect()).search(Query(*query), 10, lambda name: True)
+    return Matches([Source(Index(shards.connect()), lambda places: places)], Query(*query)).hits(10)
 
 
 def file_of(shards):
@@ -37,9 +38,17 @@ def test_an_update_indexes_only_what_changed_and_equals_a_fresh_index(frame, con
     # a3 and c1 have new text, the rest of the story has joined it, and a2 and a4 are gone.
     counts = [context.counters[name] for name in ("indexed", "relabelled", "removed")]
     assert counts == [2, 4, 2]
-    for query in [["bridge"], ["supporters"], ["fans"], ["", {"story": "bridge"}], [""]]:
+    for query in [
+        ["bridge"],
+        ["supporters"],
+        ["fans"],
+        ["supporter*"],
+        ["", {"story": ["bridge"]}],
+        [""],
+    ]:
         assert search(later, *query) == search(fresh, *query)
     assert [card.article_id for card, _ in search(later, "zeppelin")] == ["a5"]
+    assert Index(later.connect()).words("sup") == ["supporters"]
     assert not any(word in file_of(later) for word in (b"Ferries", b"erri", b"koln", b"Br\xc3"))
 
 

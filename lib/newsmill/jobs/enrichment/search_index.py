@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from newsmill.models.analysis import indexing
 from newsmill.models.analysis.cards import SHOWN_LENGTH
-from newsmill.models.analysis.search_terms import Stems
+from newsmill.models.analysis.search_terms import Stems, entry
 from newsmill.models.text.tags import base_language
 from newsmill.models.text.words import TEXT_FIELDS, VocabularySettings
 from newsmill.pipeline.frames import map_batches, read_parquet
@@ -32,6 +32,7 @@ CHANGES = columns(
     language=TEXT,
     **dict.fromkeys(TEXT_FIELDS, TEXT),
 )
+ENTRIES = CHANGES.append(pa.field("spellings", TEXT))
 
 
 @job(SEARCH_INDEX, optional=True)
@@ -62,7 +63,7 @@ def search_index(
         rows = _changed(rows, _digests(start, context))
     # Stem in the tasks and pass the rows through files, so the driver holds one batch at a time.
     with_terms = partial(_with_terms, settings.default_language)
-    stemmed = map_batches(rows.select(CHANGES.names), with_terms, CHANGES)
+    stemmed = map_batches(rows.select(CHANGES.names), with_terms, ENTRIES)
     stemmed.write.parquet(context.staging.url(CHANGED), mode="overwrite")
     with databases.writing(context.staging, FILE, start) as index:
         counts = indexing.update(index, _staged(context))
@@ -126,13 +127,9 @@ def _changed(rows: DataFrame, known: DataFrame) -> DataFrame:
 def _with_terms(default_language: str, batch: pa.RecordBatch) -> dict[str, pa.Array | list[str]]:
     stems = cache(Stems)
     languages = [base_language(tag, default_language) for tag in batch["language"].to_pylist()]
-    terms = {
-        field: [
-            stems(language).of(text or "")
-            for language, text in zip(languages, batch[field].to_pylist(), strict=True)
-        ]
-        for field in TEXT_FIELDS
-    }
+    texts = batch.select(list(TEXT_FIELDS)).to_pylist()
+    entries = [entry(own, stems(language)) for own, language in zip(texts, languages, strict=True)]
+    terms = {field: [own[field] for own in entries] for field in (*TEXT_FIELDS, "spellings")}
     return {name: batch[name] for name in CHANGES.names} | terms | {"language": languages}
 
 

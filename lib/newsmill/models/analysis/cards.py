@@ -1,5 +1,6 @@
 """An article's card in the search index: the fields that results show and filters match."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from datetime import datetime
@@ -8,6 +9,11 @@ from pydantic import BaseModel
 
 # Length limit of the headline, and of a description that is shown in place of a summary.
 SHOWN_LENGTH = 500
+LABELS = ("entity", "topic", "story", "author", "provider")
+# The kinds of label that are counted beside the results.
+COUNTED = ("topic", "entity")
+# A polarity closer to zero than this is shown as neutral.
+NEUTRAL = 0.1
 
 
 class Card(BaseModel):
@@ -31,22 +37,38 @@ class Card(BaseModel):
     canonical_id: str | None = None
 
     @property
-    def original(self) -> str:
-        """Return the id that near-duplicates share."""
-        return self.canonical_id or self.article_id
+    def predicted(self) -> str | None:
+        """Return the predicted topic's name, as the pages show it."""
+        name = self.topic_name or self.topic
+        return name and without_scheme(name)
 
-    def labels(self) -> set[tuple[str, str]]:
-        """Return the (filter, key) pairs under which a search finds this article."""
-        topics = [name for name in (self.topic, self.topic_name) if name]
-        topics += self.categories + self.subjects
+    def names(self, kind: str) -> list[str]:
+        """Return the labels of one kind as editors know them. Each finds this article."""
+        # A subject that is only a number would mean nothing in a list of topics.
+        subjects = [name for name in map(without_scheme, self.subjects) if not name.isdigit()]
         names: dict[str, Sequence[str | None]] = {
             "entity": self.entities,
-            "topic": topics + [code.rpartition(":")[2] for code in topics],
+            "topic": [self.predicted, *map(without_scheme, self.categories), *subjects],
             "story": [self.story_id],
             "author": self.creators,
             "provider": [self.provider],
         }
-        return {(kind, key(name)) for kind, own in names.items() for name in own if name}
+        return [name for name in names[kind] if name]
+
+    def labels(self) -> set[tuple[str, str]]:
+        """Return the (filter, key) pairs under which a search finds this article."""
+        codes = filter(None, [self.topic, self.topic_name, *self.categories, *self.subjects])
+        topics = {("topic", key(own)) for code in codes for own in (code, code.rpartition(":")[2])}
+        return topics | {(kind, key(name)) for kind in LABELS for name in self.names(kind)}
+
+
+def without_scheme(code: str) -> str:
+    """Leave out the scheme of a code such as `dpacat:sports`, but nothing of a name or a URL."""
+    return re.sub(r"^[\w-]+:(?=\w[^\s:]*$)", "", code)
+
+
+def tone(polarity: float) -> str:
+    return "neutral" if abs(polarity) < NEUTRAL else "positive" if polarity > 0 else "negative"
 
 
 def key(label: str) -> str:

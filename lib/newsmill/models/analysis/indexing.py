@@ -6,16 +6,16 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from newsmill.models.analysis.cards import Card
-from newsmill.models.analysis.search_terms import Stems, language_term
+from newsmill.models.analysis.search_terms import Stems, entry, language_term
 from newsmill.models.text.words import TEXT_FIELDS
 
-# Every match is joined with `articles`, so that table is kept narrow. Times are Unix seconds.
+# A search loads all of `articles`, so that table is kept narrow. Times are Unix seconds.
+# `words` has stems. `spellings` has whole words, for prefixes and for suggesting a spelling.
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS articles (
     number INTEGER PRIMARY KEY, article_id TEXT UNIQUE, text_digest INTEGER, card_digest INTEGER,
     language TEXT, published_at REAL
 );
-CREATE INDEX IF NOT EXISTS by_date ON articles (published_at);
 CREATE TABLE IF NOT EXISTS cards (number INTEGER PRIMARY KEY, card TEXT);
 CREATE TABLE IF NOT EXISTS labels (
     kind TEXT, key TEXT, number INTEGER, PRIMARY KEY (kind, key, number)
@@ -23,7 +23,10 @@ CREATE TABLE IF NOT EXISTS labels (
 CREATE TABLE IF NOT EXISTS languages (language TEXT);
 CREATE VIRTUAL TABLE IF NOT EXISTS words
     USING fts5 (headline, description, body, language, tokenize = ascii);
+CREATE VIRTUAL TABLE IF NOT EXISTS spellings
+    USING fts5 (words, tokenize = ascii, detail = none, columnsize = 0);
 """
+FULL_TEXT = ("words", "spellings")
 INDEXED, RELABELLED, REMOVED = "indexed", "relabelled", "removed"
 Change = Mapping[str, Any]
 
@@ -34,7 +37,7 @@ def digests(index: sqlite3.Connection) -> sqlite3.Cursor:
 
 def change_of(card: Card, article: Mapping[str, Any], stems: Stems) -> Change:
     """Build an article's input to `update` without Spark, for an index private to this process."""
-    terms = {field: stems.of(article.get(field) or "") for field in TEXT_FIELDS}
+    terms = entry(article, stems)
     return terms | {
         "article_id": card.article_id,
         "text_digest": hash((stems.language, *terms.values())),
@@ -48,7 +51,7 @@ def change_of(card: Card, article: Mapping[str, Any], stems: Stems) -> Change:
 def update(index: sqlite3.Connection, changes: Iterable[Change]) -> Counter[str]:
     """Apply changes to an index, which may be an empty file, and count them by kind.
 
-    A change has the columns of `articles`, the `card` as JSON, and the terms of each text field.
+    A change has the columns of `articles`, the `card` as JSON, and the texts' `entry`.
     One without a card removes its article. The terms are read only where `text_digest` is new.
     """
     index.executescript(SCHEMA)
@@ -57,7 +60,8 @@ def update(index: sqlite3.Connection, changes: Iterable[Change]) -> Counter[str]
     index.execute("INSERT INTO languages SELECT DISTINCT language FROM articles ORDER BY 1")
     if counts[REMOVED]:
         # FTS5 only marks rows as deleted, and SQLite keeps deleted text in free pages. Purge both.
-        index.execute("INSERT INTO words (words) VALUES ('optimize')")
+        for table in FULL_TEXT:
+            index.execute(f"INSERT INTO {table} ({table}) VALUES ('optimize')")
         index.commit()
         index.execute("VACUUM")
     return counts
@@ -71,7 +75,7 @@ def _apply(index: sqlite3.Connection, change: Change) -> str:
     if found:
         unlabel = "DELETE FROM labels WHERE kind = ? AND key = ? AND number = ?"
         index.executemany(unlabel, _labels(card, number))
-        for table in ("articles", "cards", *["words"] * has_new_text):
+        for table in ("articles", "cards", *FULL_TEXT * has_new_text):
             index.execute(f"DELETE FROM {table} WHERE rowid = ?", [number])
     if change["card"] is None:
         return REMOVED
@@ -88,6 +92,9 @@ def _apply(index: sqlite3.Connection, change: Change) -> str:
     index.execute(
         "INSERT INTO words (rowid, headline, description, body, language) VALUES (?, ?, ?, ?, ?)",
         [number, *(change[field] for field in TEXT_FIELDS), language_term(change["language"])],
+    )
+    index.execute(
+        "INSERT INTO spellings (rowid, words) VALUES (?, ?)", [number, change["spellings"]]
     )
     return INDEXED
 

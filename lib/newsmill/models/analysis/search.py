@@ -1,31 +1,32 @@
-"""Searching a release's index."""
+"""Searches the public articles of one index or more, and counts all the matches."""
 
-import sqlite3
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
 from newsmill.models.analysis.cards import Card, key
-from newsmill.models.analysis.search_terms import expression
+from newsmill.models.analysis.index_reader import TONES, Index
+from newsmill.models.analysis.search_syntax import parse
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.schemas import SEARCH_INDEX
 
 MAX_QUERY = 300
-# BM25 weights of the headline, description, body and language columns.
-SCORE = "-bm25(words, 4, 2, 1, 0)"
-NEWEST = "published_at DESC, article_id"
-LABELLED = "SELECT number FROM labels WHERE kind = ? AND key = ?"
-
-# Tells from an article's id whether it may be shown.
-Visibility = Callable[[str], bool]
+# How many labels of a kind are counted beside the results.
+COUNTS = 10
+HIDDEN = -1
 
 
 @dataclass(frozen=True)
 class Query:
     text: str = ""
-    labels: Mapping[str, str] = field(default_factory=dict)
-    """By `entity`, `topic`, `story`, `author` or `provider`."""
+    labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By `entity`, `topic`, `story`, `author` or `provider`. An article must have them all."""
     since: datetime | None = None
     until: datetime | None = None
     """Exclusive."""
@@ -37,7 +38,18 @@ class Query:
 class Hit(NamedTuple):
     card: Card
     score: float | None
-    """None where the query has no text."""
+    """None where the query wants no words, and for an article of any index but the first."""
+
+
+class Count(NamedTuple):
+    name: str
+    articles: int
+
+
+class Source(NamedTuple):
+    index: Index
+    groups: Callable[[np.ndarray], np.ndarray]
+    """Gives for some places the number that near-duplicates share, or HIDDEN if not public."""
 
 
 def lack_of_index(release: Release) -> str | None:
@@ -49,44 +61,110 @@ def lack_of_index(release: Release) -> str | None:
     return f"Release {release.number} has no search index: {why}. {cure}"
 
 
-class Index:
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+class Matches:
+    """All public articles that match a query. Near-duplicates count as one, and give one hit."""
 
-    def search(self, query: Query, length: int, is_visible: Visibility) -> list[Hit]:
-        """Return the best matches (without text, the newest), one per near-duplicate group."""
-        hits: dict[str, Hit] = {}
-        for article_id, score in self._matches(query):
-            if is_visible(article_id):
-                [card] = self.cards([article_id])
-                hits.setdefault(card.original, Hit(card, score))
-                if len(hits) == length:
-                    break
-        return list(hits.values())
+    def __init__(self, sources: Sequence[Source], query: Query) -> None:
+        self.sources, self.query, self.terms = sources, query, parse(query.text)
+        # For each source, the places of its matches and their groups.
+        self._places: list[np.ndarray] = []
+        self._groups: list[np.ndarray] = []
+        for index, groups_of in sources:
+            places = np.flatnonzero(self._matching(index))
+            groups = groups_of(places)
+            self._places.append(places[groups != HIDDEN])
+            self._groups.append(groups[groups != HIDDEN])
+        self._sizes = np.bincount(np.concatenate(self._groups))
+        self.total = int(np.count_nonzero(self._sizes))
 
-    def cards(self, ids: Iterable[str]) -> list[Card]:
-        """Return the cards of those articles that the index has, public or not."""
-        lookup = "SELECT card FROM articles JOIN cards USING (number) WHERE article_id = ?"
-        rows = (row for name in ids for row in self._connection.execute(lookup, [name]))
-        return [Card.model_validate_json(card) for (card,) in rows]
-
-    def _matches(self, query: Query) -> Iterable[tuple[str, float | None]]:
-        conditions: list[tuple[str, list]] = [
-            (f"number IN ({LABELLED})", [kind, key(name)]) for kind, name in query.labels.items()
+    def hits(self, length: int, start: int = 0) -> list[Hit]:
+        """Return the best matches or, where the query wants no words, the newest."""
+        return [
+            Hit(self._card(source, place), None if source or np.isnan(score) else score)
+            for source, place, score in self._ranked[start : start + length].tolist()
         ]
-        for test, time in [("published_at >= ?", query.since), ("published_at < ?", query.until)]:
-            conditions += [(test, [time.timestamp()])] if time else []
-        select, order = "SELECT article_id, NULL FROM articles", NEWEST
-        if query.text.strip():
-            languages = [name for (name,) in self._connection.execute("SELECT * FROM languages")]
-            if (words := expression(query.text, languages)) is None:
-                return []
-            conditions.append(("words MATCH ?", [words]))
-            # CROSS JOIN fixes the join order. Otherwise SQLite may rerun the full-text match for
-            # each labelled article.
-            tables = "words CROSS JOIN articles ON +words.rowid = number"
-            select = f"SELECT article_id, {SCORE} AS score FROM {tables}"
-            order = f"score DESC, {NEWEST}"
-        where = " AND ".join(test for test, _ in conditions) or "TRUE"
-        values = [value for _, own in conditions for value in own]
-        return self._connection.execute(f"{select} WHERE {where} ORDER BY {order}", values)
+
+    def counts(self, kind: str, length: int = COUNTS) -> list[Count]:
+        """Return the commonest labels, each with the total that a search narrowed to it has."""
+        return list(islice(self.all_counts(kind), length))
+
+    def all_counts(
+        self, kind: str, is_wanted: Callable[[str], bool] = lambda key: True
+    ) -> Iterator[Count]:
+        """Give the labels from the commonest down, apart from those that the query names."""
+        labels = [source.index.labels(kind) for source in self.sources]
+        keys = pa.concat_arrays([own.keys for own in labels]).dictionary_encode()
+        shared = np.split(keys.indices.to_numpy(), np.cumsum([len(own.keys) for own in labels]))
+        # For each key, the source and place of a match that has it.
+        examples = np.zeros((2, len(keys.dictionary)), int)
+        codes, groups = [], []
+        for source, own in enumerate(labels):
+            by_place = np.full(len(self.sources[source].index.ids), HIDDEN, np.int32)
+            by_place[self._places[source]] = self._groups[source]
+            uses = np.flatnonzero(by_place[own.places] != HIDDEN)
+            codes.append(shared[source][own.codes[uses]])
+            groups.append(by_place[own.places[uses]])
+            examples[0, codes[-1]], examples[1, codes[-1]] = source, own.places[uses]
+        totals = self._distinct(np.concatenate(codes), np.concatenate(groups), examples.shape[1])
+        chosen = set(map(key, self.query.labels.get(kind, ())))
+        for code in np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)].tolist():
+            if (label := keys.dictionary[code].as_py()) not in chosen and is_wanted(label):
+                # The index has only keys, and several for each topic. A card has the name.
+                names = {key(name): name for name in self._card(*examples[:, code]).names(kind)}
+                if label in names:
+                    yield Count(names[label], int(totals[code]))
+
+    def tones(self) -> dict[str, int]:
+        """Count the hits of each tone that occurs."""
+        ranked, counts = self._ranked, np.zeros(len(TONES) + 1, int)
+        for source, (index, _) in enumerate(self.sources):
+            places = ranked["place"][ranked["source"] == source]
+            counts += np.bincount(index.tones()[places], minlength=len(counts))
+        return {tone: count for tone, count in zip(TONES, counts.tolist(), strict=False) if count}
+
+    def _matching(self, index: Index) -> np.ndarray:
+        query, terms = self.query, self.terms
+        # Mere punctuation finds nothing, rather than everything.
+        is_punctuation = query.text.strip() and not (terms.wanted or terms.excluded)
+        found = np.full(len(index.ids), not is_punctuation)
+        if terms.wanted:
+            found &= index.matching(terms.wanted)
+        if terms.excluded:
+            found &= ~index.matching([terms.excluded])
+        for kind, names in query.labels.items():
+            for name in names:
+                found &= index.labelled(kind, name)
+        if query.since:
+            found &= index.dates >= query.since.timestamp()
+        if query.until:
+            found &= index.dates < query.until.timestamp()
+        return found
+
+    @cached_property
+    def _ranked(self) -> np.ndarray:
+        """The source, place and score of each group's best member, in the order of the hits."""
+        entries, keys, wanted = [], [], self.terms.wanted
+        for source, places in enumerate(self._places):
+            index = self.sources[source].index
+            own = np.zeros(len(places), [("source", int), ("place", int), ("score", float)])
+            own["source"], own["place"], own["score"] = source, places, np.nan
+            order = -np.nan_to_num(index.dates[places], nan=-np.inf)
+            if wanted and len(places):
+                own["score"] = index.scores(wanted)[places]
+                # Scores of two indexes can't be compared, so their hits take turns.
+                order = np.lexsort((order, -own["score"])).argsort()
+            entries.append(own)
+            keys.append(order)
+        order = np.concatenate(keys).argsort(kind="stable")
+        _, firsts = np.unique(np.concatenate(self._groups)[order], return_index=True)
+        return np.concatenate(entries)[order[np.sort(firsts)]]
+
+    def _distinct(self, codes: np.ndarray, groups: np.ndarray, size: int) -> np.ndarray:
+        """Count each code's distinct groups. Only the few groups with copies need a sort."""
+        has_copies = self._sizes[groups] > 1
+        pairs = np.unique(groups[has_copies].astype(np.int64) * size + codes[has_copies])
+        return np.bincount(np.concatenate([codes[~has_copies], pairs % size]), minlength=size)
+
+    def _card(self, source: int, place: int) -> Card:
+        index = self.sources[source].index
+        return index.cards([index.ids[place]])[0]

@@ -3,19 +3,19 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 import Stemmer
 
+from newsmill.models.analysis.search_syntax import Term
 from newsmill.models.text.tokens import tokens
-from newsmill.models.text.words import ABBREVIATION_DOT, NORWEGIAN
+from newsmill.models.text.words import ABBREVIATION_DOT, NORWEGIAN, TEXT_FIELDS
 
 # Accents are stripped only from Latin and Greek letters. In other scripts they change the letter.
 ACCENTS = re.compile("(?<=[a-zα-ω])[\u0300-\u036f]+")
 STROKES = str.maketrans("đıłø", "dilo")
 POSSESSIVE = re.compile(r"['’][sS]\b")
-QUOTES = re.compile('["“”„«»]')
 
 
 class Stems(dict[str, str]):
@@ -28,32 +28,53 @@ class Stems(dict[str, str]):
 
     def of(self, text: str) -> str:
         """Return a text's terms in order, with spaces between them."""
-        plain = ABBREVIATION_DOT.sub("", POSSESSIVE.sub("", text)).replace("_", " ")
-        return " ".join(map(self.__getitem__, tokens(plain)))
+        return " ".join(map(self.__getitem__, words_of(text)))
 
     def __missing__(self, token: str) -> str:
-        bare = ACCENTS.sub("", unicodedata.normalize("NFD", token.casefold()))
-        word = unicodedata.normalize("NFC", bare).translate(STROKES)
+        word = folded(token)
         self[token] = (self._stemmer.stemWord(word) if self._stemmer else word) or word
         return self[token]
 
 
-def expression(query: str, languages: Iterable[str]) -> str | None:
-    """Return FTS5's expression for all of a query's words and phrases, or None if it has none.
+def words_of(text: str) -> list[str]:
+    return tokens(ABBREVIATION_DOT.sub("", POSSESSIVE.sub("", text)).replace("_", " "))
 
-    An article is matched by the stems of its own language. Terms hold only letters and digits, so
-    nothing that a user types is taken as syntax.
+
+def folded(word: str) -> str:
+    """Return a word without its case and accents."""
+    bare = ACCENTS.sub("", unicodedata.normalize("NFD", word.casefold()))
+    return unicodedata.normalize("NFC", bare).translate(STROKES)
+
+
+def entry(texts: Mapping[str, str | None], stems: Stems) -> dict[str, str]:
+    """Return each text field's terms, and the article's distinct words as its `spellings`."""
+    fields = {field: words_of(texts.get(field) or "") for field in TEXT_FIELDS}
+    words = {word for word in set().union(*fields.values()) if word.isalpha() or not word.isascii()}
+    words |= {folded(word) for word in words if not word.isascii()}
+    terms = {field: " ".join(map(stems.__getitem__, own)) for field, own in fields.items()}
+    return terms | {"spellings": " ".join(sorted(words))}
+
+
+def expression(
+    wanted: list[list[Term]], languages: Iterable[str], completions: Callable[[str], Iterable[str]]
+) -> str | None:
+    """Return FTS5's expression for one term of each list, or None if there is no language.
+
+    An article is matched by the stems of its own language. Phrases hold only letters and digits, so
+    nothing that a user types is taken as syntax. `completions` gives the words with a prefix.
     """
-    parts = QUOTES.split(query)
-    phrases = [*parts[1::2], *" ".join(parts[::2]).split()]
     alike: dict[str, list[str]] = defaultdict(list)
     for language in languages:
-        if terms := dict.fromkeys(filter(None, map(Stems(language).of, phrases))):
-            alike[f"{{headline description body}}: ({_joined(terms, 'AND')})"].append(language)
+        stems = Stems(language)
+        clauses = (
+            _joined((phrase for term in own for phrase in _phrases(term, stems, completions)), "OR")
+            for own in wanted
+        )
+        alike[f"{{headline description body}}: {_joined(clauses, 'AND')}"].append(language)
     if len(alike) < 2:
         return next(iter(alike), None)
     return " OR ".join(
-        f"({words} AND language: ({_joined(map(language_term, spoken), 'OR')}))"
+        f"({words} AND language: {_joined(map(language_term, spoken), 'OR')})"
         for words, spoken in alike.items()
     )
 
@@ -63,5 +84,15 @@ def language_term(language: str) -> str:
     return f"0x{language.encode().hex()}"
 
 
-def _joined(terms: Iterable[str], operator: str) -> str:
-    return f" {operator} ".join(f'"{term}"' for term in terms)
+def _phrases(term: Term, stems: Stems, completions: Callable[[str], Iterable[str]]) -> list[str]:
+    words = words_of(term.text)
+    if not (term.is_prefix and words):
+        return [f'"{stems.of(term.text)}"']
+    lead, prefix = "".join(f"{stems[word]} " for word in words[:-1]), folded(words[-1])
+    # A stem may be shorter than the prefix: `electi*` must find "election", whose stem is "elect".
+    shorter = {stem for word in completions(prefix) if not (stem := stems[word]).startswith(prefix)}
+    return [f'"{lead}{prefix}"*', *(f'"{lead}{stem}"' for stem in sorted(shorter))]
+
+
+def _joined(parts: Iterable[str], operator: str) -> str:
+    return f"({f' {operator} '.join(dict.fromkeys(parts))})"

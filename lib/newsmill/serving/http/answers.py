@@ -73,11 +73,52 @@ class SearchHit(_Answer):
     creators: list[str]
 
 
+class LabelCount(_Answer):
+    """A topic or an entity among all the matches."""
+
+    name: str
+    articles: int
+    """The `total` of the same search with this name as a further `topic` or `entity`."""
+
+
+class SearchCounts(_Answer):
+    """The ten commonest labels of each kind, apart from those that were searched for."""
+
+    topic: list[LabelCount]
+    entity: list[LabelCount]
+
+
+class EmptiedBy(_Answer):
+    """Filters without which the search has results."""
+
+    filters: list[str]
+    """Names of parameters, and `excluded` for the `-words` of `q`."""
+    total: int
+    """How many articles match without them."""
+
+
+class Suggestion(_Answer):
+    """Another spelling, taken from public articles, with which the search has results."""
+
+    field: Literal["q", "topic", "entity"]
+    value: str
+    total: int
+
+
 class SearchResults(_Answer):
     """The articles that match a query."""
 
     items: list[SearchHit]
     """The best match comes first or, for a query without words, the newest."""
+    total: int
+    """How many public articles match. Near-duplicates count as one."""
+    counts: SearchCounts
+    emptied_by: list[EmptiedBy]
+    """Where nothing matches: each filter that is to blame alone, or else the sets of filters."""
+    unknown_words: list[str]
+    """Where nothing matches: the words that no public article has."""
+    suggestions: list[Suggestion]
+    """Empty unless nothing matches."""
 
 
 class Accepted(_Answer):

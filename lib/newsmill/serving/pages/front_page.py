@@ -63,7 +63,7 @@ class _Visit:
     def __init__(self, service: Service, user: str, tried: list[str]) -> None:
         self._service, self._server_state, self._user = service, service.server_state, user
         self._reader = service.reader(user).opened
-        self._moment: Moment = service.moment(self._server_state.clock.present())
+        self._moment: Moment = service.moment()
         numbers = filter(self._is_public, dict.fromkeys(service.numbers(tried)))
         self._tried = [number for number in numbers if number not in self._reader.article]
 

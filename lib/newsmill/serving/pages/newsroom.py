@@ -1,6 +1,5 @@
 """The newsroom page: top stories and what is hot or, given a query, the articles that match it."""
 
-from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -9,21 +8,27 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
-from newsmill.models.analysis.cards import Card, key
+from newsmill.models.analysis.cards import LABELS
 from newsmill.models.analysis.search import Query
 from newsmill.serving.archive import Archive
 from newsmill.serving.http import queries
 from newsmill.serving.http.bodies import Refusal
 from newsmill.serving.http.operation import HTML, Operation, text
 from newsmill.serving.http.routes.search import INDEX_ERRORS, SEARCH
-from newsmill.serving.pages.overview import MAX_MEMBERS, heaviest, hourly_reads, overview
-from newsmill.serving.pages.rendering import page, tone
+from newsmill.serving.pages.overview import hourly_reads, overview
+from newsmill.serving.pages.rendering import page
+from newsmill.serving.pages.results import all_choices, results
 from newsmill.serving.searcher import Searcher
 from newsmill.serving.service import Service
 
 PATH = "newsroom"
-FIELDS = ("q", *queries.LABELS, "since", "until")
-PAGE_LENGTH, FACETS = 20, 10
+# What the form calls each parameter.
+CAPTIONS = {
+    "q": "Search",
+    **{kind: kind.title() for kind in LABELS},
+    "since": "From",
+    "until": "Before",
+}
 
 OPERATIONS = {
     "newsroom": Operation(
@@ -42,65 +47,49 @@ OPERATIONS = {
 def add(routes: APIRouter, service: Service, searcher: Searcher) -> None:
     @routes.get(f"/{PATH}")
     async def newsroom(request: Request) -> Response:
-        given = {name: request.query_params.get(name, "").strip() for name in FIELDS}
+        given: dict[str, object] = {
+            name: request.query_params.get(name, "").strip() for name in CAPTIONS
+        }
+        given |= {kind: queries.labels_of(kind, request.query_params) for kind in LABELS}
         await service.catch_up()
-        moment = service.moment(service.server_state.clock.present())
-        shared = {"given": given, "address": _address}
+        moment = service.moment()
 
         def show(name: str, status: int = 200, **facts: Any) -> Response:
-            return page(name, request, status, most=MAX_MEMBERS, **shared, **facts)
+            shared = {"given": given, "captions": CAPTIONS, "address": _address}
+            blank = {"fault": None, "choices": {}, "names": {}}
+            return page(name, request, status, **shared | blank | facts)
 
         try:
-            if query := queries.read(given, service.server_state):
-                hits = await searcher.search(query, MAX_MEMBERS, moment)
-                cards, number = [card for card, _ in hits], request.query_params.get("page", "")
-                return show("results.html", fault=None, **_results(query, cards, number))
+            if query := _with_a_period(queries.read(request.query_params, service.server_state)):
+                number = _page_number(request.query_params.get("page", ""))
+                found = await searcher.ask(partial(results, query, number), moment)
+                return show("results.html", found=found, choices=found.choices, names=found.names)
         except Refusal as refusal:
-            return show("results.html", refusal.status, fault=refusal, **_results(Query(), [], ""))
+            return show("newsroom.html", refusal.status, fault=refusal)
 
         reads = hourly_reads(service.server_state, moment)
-        bare, fault = Archive(service.server_state.article_index, moment.public), None
         try:
-            found = await searcher.ask(partial(overview, reads), moment)
+            top, choices = await searcher.ask(
+                lambda archive: (overview(reads, archive), all_choices(archive)), moment
+            )
         except Refusal as refusal:
-            found, fault = overview(reads, bare), refusal
-        return show("overview.html", fault=fault, stories=found.stories, hot=found.hot)
+            bare = Archive(service.server_state.article_index, moment.public)
+            return show("overview.html", top=overview(reads, bare), fault=refusal)
+        return show("overview.html", top=top, choices=choices)
 
 
-def _results(query: Query, cards: list[Card], page_number: str) -> dict[str, Any]:
-    pages = [cards[start : start + PAGE_LENGTH] for start in range(0, len(cards), PAGE_LENGTH)]
-    number = next((n for n in range(len(pages)) if str(n + 1) == page_number), 0)
-    counted = [(card, 1.0) for card in cards]
-    facets = {
-        kind: [
-            (name, int(count))
-            for name, count in heaviest(kind, counted, FACETS)
-            if key(name) != key(query.labels.get(kind, ""))
-        ]
-        for kind in ("entity", "topic")
-    }
-    return {
-        "subject": _subject(query, cards),
-        "found": len(cards),
-        "cards": pages[number] if pages else [],
-        "page": number + 1,
-        "pages": len(pages),
-        "first": number * PAGE_LENGTH,
-        "facets": facets,
-        "tones": Counter(tone(card.polarity) for card in cards if card.polarity is not None),
-    }
+def _with_a_period(query: Query) -> Query:
+    if query.since and query.until and query.until <= query.since:
+        raise Refusal("until", "choose a later day than “From”. For one day, choose the day after")
+    return query
 
 
-def _subject(query: Query, cards: list[Card]) -> tuple[str, str] | None:
-    """Return the filter's kind and name if the query is just one filter, for the page's title."""
-    if len(query.labels) != 1 or query.text:
-        return None
-    [(kind, name)] = query.labels.items()
-    titles = (title for card in cards[:1] for title in card.entities if key(title) == key(name))
-    return kind, next(titles, name) if kind == "entity" else name
+def _page_number(given: str) -> int:
+    return int(given) if given.isdecimal() and len(given) < 9 else 1
 
 
 def _address(*given: Mapping[str, object]) -> str:
     """Build the page's URL from merged parameters. A path couldn't hold a title such as `..`."""
     merged = {name: value for some in given for name, value in some.items()}
-    return f"{PATH}?{urlencode({name: value for name, value in merged.items() if value})}"
+    kept = {name: value for name, value in merged.items() if value}
+    return f"{PATH}?{urlencode(kept, doseq=True)}"

@@ -1,30 +1,27 @@
 """The top stories and the most read topics, authors and providers, from the live counts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from newsmill.models.analysis.cards import Card, key
-from newsmill.models.analysis.search import Query
 from newsmill.ranking.candidates import Moment
 from newsmill.ranking.state.article_counts import ArticleCounts
 from newsmill.serving.archive import Archive, recency
+from newsmill.serving.pages.named_stories import NamedStory, named_stories
 from newsmill.serving.server_state import ServerState
 
-STORIES, HOT, MAX_MEMBERS = 8, 6, 200
-
-NAMES: dict[str, Callable[[Card], Iterable[str | None]]] = {
-    "entity": lambda card: card.entities,
-    "topic": lambda card: [card.topic_name or card.topic] if card.topic else card.categories[:1],
-    "author": lambda card: card.creators,
-    "provider": lambda card: [card.provider],
-}
+STORIES, HOT, OTHERS = 8, 6, 3
 
 
 @dataclass(frozen=True)
 class Story:
-    cards: list[Card]
-    """The most read article first, then the others from the newest."""
+    lead: Card
+    """Its most read article."""
+    others: list[Card]
+    """The newest of the rest."""
+    whole: NamedStory | None
+    """None for an article that belongs to no story."""
     reads: float
 
 
@@ -46,33 +43,37 @@ def overview(reads: Mapping[str, float], archive: Archive) -> Overview:
     told: dict[str | int, list[Card]] = defaultdict(list)
     for card in cards:
         told[card.story_id or archive.group(card)].append(card)
-    stories = [Story(own, sum(reads[card.article_id] for card in own)) for own in told.values()]
-    stories.sort(key=lambda s: (s.reads, len(s.cards), max(map(recency, s.cards))), reverse=True)
+
+    def rank(own: list[Card]) -> tuple[float, int, float]:
+        return sum(reads[card.article_id] for card in own), len(own), max(map(recency, own))
+
+    top = sorted(told.values(), key=rank, reverse=True)[:STORIES]
     weighed = [(card, reads[card.article_id]) for card in cards]
     return Overview(
-        [_completed(story, reads, archive) for story in stories[:STORIES]],
-        {kind: heaviest(kind, weighed, HOT) for kind in ("topic", "author", "provider")},
+        [_story(own, reads, archive) for own in top],
+        {kind: _heaviest(kind, weighed, HOT) for kind in ("topic", "author", "provider")},
     )
 
 
-def heaviest(
+def _heaviest(
     kind: str, cards: Iterable[tuple[Card, float]], length: int
 ) -> list[tuple[str, float]]:
     """Return the names of one kind with the largest summed weights, merging spelling variants."""
     sums: dict[str, float] = defaultdict(float)
     spellings: dict[str, str] = {}
     for card, weight in cards:
-        for name in {spellings.setdefault(key(n), n) for n in NAMES[kind](card) if n}:
+        # An article's reads go to its main topic alone.
+        names = card.names(kind)[: 1 if kind == "topic" else None]
+        for name in {spellings.setdefault(key(own), own) for own in names}:
             sums[name] += weight
     found = sorted(sums.items(), key=lambda entry: (-entry[1], entry[0]))
     return [(name, weight) for name, weight in found[:length] if weight > 0]
 
 
-def _completed(story: Story, reads: Mapping[str, float], archive: Archive) -> Story:
-    """Add the story's other articles from the search index, leaving out near-duplicates."""
-    lead = max(story.cards, key=lambda card: (reads[card.article_id], recency(card)))
-    hits = (
-        archive.search(Query(labels={"story": lead.story_id}), MAX_MEMBERS) if lead.story_id else []
-    )
-    others = [card for card, _ in hits if archive.group(card) != archive.group(lead)]
-    return Story([lead, *others], story.reads)
+def _story(cards: list[Card], reads: Mapping[str, float], archive: Archive) -> Story:
+    lead = max(cards, key=lambda card: (reads[card.article_id], recency(card)))
+    whole = next(iter(named_stories(archive, [lead.story_id]).values()), None)
+    ids = archive.article_index.ids.ids
+    newest = archive.cards(ids[number] for number in whole.numbers[: OTHERS + 1]) if whole else []
+    others = [card for card in newest if archive.group(card) != archive.group(lead)]
+    return Story(lead, others[:OTHERS], whole, sum(reads[card.article_id] for card in cards))

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 
 from newsmill.inputs.settings import InputSettings
+from newsmill.models.analysis.cards import tone
 from newsmill.releases.report import words
 from newsmill.serving import clock
 from newsmill.serving.service import Service
@@ -25,8 +26,6 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-# A polarity closer to zero than this is shown as neutral.
-NEUTRAL = 0.1
 
 
 def page(name: str, request: Request, status: int = 200, **facts: Any) -> HTMLResponse:
@@ -56,9 +55,16 @@ def root(request: Request) -> str:
 
 def article_path(article_id: str) -> str:
     """Give the address of an article's page, from the root."""
+    return f"newsroom/articles/{_segment(article_id)}"
+
+
+def story_path(story_id: str) -> str:
+    return f"newsroom/stories/{_segment(story_id)}"
+
+
+def _segment(name: str) -> str:
     # A browser would resolve these two as folders. The route strips the space.
-    padding = " " * (article_id in (".", ".."))
-    return f"newsroom/articles/{quote(article_id + padding, safe='')}"
+    return quote(name + " " * (name in (".", "..")), safe="")
 
 
 @pass_context
@@ -76,10 +82,6 @@ def byline(name: str) -> str:
     return words.clipped(re.sub(r"^[\w-]+:(?=\w\S*$)", "", name), 60)
 
 
-def tone(polarity: float) -> str:
-    return "neutral" if abs(polarity) < NEUTRAL else "positive" if polarity > 0 else "negative"
-
-
 def rate(reads: float) -> str:
     return f"{reads:,.0f}" if reads >= 9.95 else f"{reads:.1f}" if reads >= 0.05 else "<0.1"
 
@@ -91,6 +93,7 @@ def _templates() -> Environment:
     )
     templates.filters |= words.FILTERS | {
         "article_path": article_path,
+        "story_path": story_path,
         "moment": moment,
         "label": label,
         "byline": byline,
