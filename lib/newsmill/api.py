@@ -109,6 +109,7 @@ def run(
     clicks: Input | Iterable[Input] = (),
     impressions: Input | Iterable[Input] = (),
     published: Input | Iterable[Input] = (),
+    readers: Input | Iterable[Input] = (),
     wikipedia: Address | Iterable[Address] = (),
     topic_tree: Address | Iterable[Address] = (),
     topic_overrides: Address | Iterable[Address] = (),
@@ -142,6 +143,7 @@ def run(
         clicks=clicks,
         impressions=impressions,
         published=published,
+        readers=readers,
         reread=reread,
         wikipedia=_listed(wikipedia),
         topic_tree=_listed(topic_tree),
@@ -163,6 +165,7 @@ def refresh(
     clicks: Input | Iterable[Input] = (),
     impressions: Input | Iterable[Input] = (),
     published: Input | Iterable[Input] = (),
+    readers: Input | Iterable[Input] = (),
     reread: Input | Iterable[Input] = (),
     until: date | str | None = None,
     conf: Address | Iterable[Address] = (),
@@ -184,6 +187,7 @@ def refresh(
         clicks=clicks,
         impressions=impressions,
         published=published,
+        readers=readers,
         reread=reread,
     )
     with watched(Warehouse(warehouse), over({}), Terminal(live=False, quiet=quiet)) as run_session:

@@ -73,6 +73,7 @@ def add_inputs(parser: ArgumentParser, synthetic: bool = True) -> None:
         ("clicks", "clicks"),
         ("impressions", "shown lists"),
         ("published", "clients' articles, whose wire stories count as their clicks"),
+        ("readers", "readers' attributes"),
     ]:
         parser.add_argument(
             f"--{kind}", action="append", default=[], metavar="PATH", help=INPUT.format(what)

@@ -35,6 +35,11 @@ class InputSettings(Section):
     article_attributes: list[str] = Field(default=[])
     """Further columns of articles to keep for filters and boosts, such as `["is_premium"]`. An
     entry may also be a name and a path, such as `"paywall = access.tier"`."""
+    reader_columns: dict[Literal["user_id", "anonymous_id", "updated_at"], str] = Field(default={})
+    """Your column in `--readers` for one of these, such as `{user_id = "Login"}`; `""` for none."""
+    reader_attributes: list[str] = Field(default=[])
+    """The only attributes of readers that are stored. By default all are, except for names,
+    addresses and the like."""
     article_rows: PathText = ""
     """The path to the articles within a file's records, such as `response.docs`."""
     log_rows: PathText = ""

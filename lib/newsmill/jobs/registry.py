@@ -32,6 +32,7 @@ from newsmill.jobs.neural.articles.sentence_encoder import sentence_encoder
 from newsmill.jobs.neural.articles.sentence_vectors import sentence_vectors
 from newsmill.jobs.neural.readers.user_model import user_model
 from newsmill.jobs.neural.readers.user_model_metrics import user_model_metrics
+from newsmill.jobs.readers.attributes import readers
 from newsmill.jobs.readers.attribution import impression_clicks
 from newsmill.jobs.readers.crawlers import crawlers
 from newsmill.jobs.readers.holdout import holdout
@@ -81,6 +82,7 @@ JOBS: tuple[Job, ...] = (
     pace,
     plsi,
     counts,
+    readers,
     blocked,
     replay,
     blend,

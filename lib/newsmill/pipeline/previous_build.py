@@ -14,12 +14,12 @@ from newsmill.pipeline.job_key import JobKey
 from newsmill.pipeline.periods import Periods
 from newsmill.warehouse.integrity.damage import DamagedFile
 from newsmill.warehouse.records import Manifest, Release, Version
-from newsmill.warehouse.schemas import ALIASES, INPUTS, RESOURCES, TEXT, Table
+from newsmill.warehouse.schemas import ALIASES, INPUTS, READER_STATEMENTS, RESOURCES, TEXT, Table
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View
 
 # The tables that gain rows, which a job may add to its earlier result.
-GROWING = {*LOGS, ALIASES.name}
+GROWING = {*LOGS, ALIASES.name, READER_STATEMENTS.name}
 
 
 class PreviousBuild:

@@ -8,6 +8,7 @@ from newsmill.pipeline.source import source_digest
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.schemas import (
     IMPRESSIONS,
+    READERS,
     RECOMMENDATIONS,
     RELEVANCE,
     SEARCH_INDEX,
@@ -15,7 +16,8 @@ from newsmill.warehouse.schemas import (
 )
 
 FRESH = {
-    output.name for output in (TRENDING, RECOMMENDATIONS, SEARCH_INDEX, RELEVANCE, IMPRESSIONS)
+    output.name
+    for output in (TRENDING, RECOMMENDATIONS, READERS, SEARCH_INDEX, RELEVANCE, IMPRESSIONS)
 }
 
 

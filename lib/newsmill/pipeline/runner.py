@@ -28,6 +28,7 @@ from newsmill.warehouse.store import Warehouse
 IN_WORDS = {
     "article_versions": "articles",
     "published": "clients' articles",
+    "reader_statements": "--readers",
     "wiki_pages": "--wikipedia",
     "topic_tree": "--topic-tree",
     "thesaurus": "--thesaurus",

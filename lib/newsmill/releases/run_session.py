@@ -165,7 +165,7 @@ class RunSession:
             )
         files = [(cast(Flag, kind), path) for kind, path in inputs if kind not in resources.READERS]
         self._keep_desks_apart(
-            last, real_given=not {kind for kind, _ in files} <= {"articles", "reread"}
+            last, real_given=not {kind for kind, _ in files} <= {"articles", "readers", "reread"}
         )
         resources.store(self.warehouse, inputs, lambda: self.spark, self.watcher)
         copy_to_inputs(self.warehouse)

@@ -2,7 +2,8 @@
 
 A warehouse has one checkpoint, which any server may replace. It is a ZIP archive, whose members
 have checksums: a record in JSON, and tables in Arrow's format. Posted articles are always read from
-the log, where `clean` can erase their texts, so only their features are saved.
+the log, where `clean` can erase their texts, so only their features are saved. Readers'
+attributes are read from there too, since there is nothing to count in them.
 """
 
 import hashlib
@@ -26,6 +27,7 @@ from newsmill.serving.published import Published
 from newsmill.serving.server_state import ServerState
 from newsmill.serving.texts import TextFeatures
 from newsmill.warehouse.event_log.log_files import kind_of
+from newsmill.warehouse.event_log.log_lines import STATED
 from newsmill.warehouse.event_log.log_reader import Spans
 from newsmill.warehouse.markers import Markers
 from newsmill.warehouse.readers.identities import Identities
@@ -65,7 +67,7 @@ class Checkpoint:
         state.readers.changed = dict(server_state.state.readers.changed)
         record = Record(
             basis=_basis(server_state.published, server_state.forgotten),
-            taken={stream: spans for stream, spans in taken if kind_of(stream) != "articles"},
+            taken={stream: spans for stream, spans in taken if kind_of(stream) not in STATED},
             clock=replace(server_state.clock, ahead=dict(server_state.clock.ahead)),
             unknown_ids=server_state.unknown_ids,
             waiting_reads=list(server_state.waiting_reads),

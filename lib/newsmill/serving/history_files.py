@@ -1,4 +1,4 @@
-"""Opens `histories` and `identities` so that looking a reader up only reads from a local disk.
+"""Opens the readers' tables so that looking a reader up only reads from a local disk.
 
 A file is verified once, when a release is loaded. One on S3 or HDFS is copied to a temporary file
 that has no name. An open file stays readable after `clean` or `forget` has removed it, and the
@@ -12,6 +12,7 @@ from tempfile import NamedTemporaryFile
 import pyarrow as pa
 
 from newsmill.warehouse.integrity.checksums import BLOCK_BYTES, DataFile
+from newsmill.warehouse.readers.attributes import ReaderAttributes
 from newsmill.warehouse.readers.histories import stored_histories
 from newsmill.warehouse.readers.identities import Identities
 from newsmill.warehouse.readers.sorted_rows import SortedRows
@@ -22,14 +23,18 @@ class HistoryFiles:
     def __init__(self) -> None:
         self._last: dict[DataFile, pa.NativeFile] = {}
 
-    def of(self, view: View) -> tuple[SortedRows, Identities]:
+    def of(self, view: View) -> tuple[SortedRows, Identities, ReaderAttributes]:
         """A refresh keeps most of the files, so those of the last call are used again."""
         opened: dict[DataFile, pa.NativeFile] = {}
 
         def opener(file: DataFile) -> pa.NativeFile:
             return opened.setdefault(file, self._last.get(file) or _on_disk(file))
 
-        stored = stored_histories(view, opener), Identities(view, opener)
+        stored = (
+            stored_histories(view, opener),
+            Identities(view, opener),
+            ReaderAttributes(view, opener),
+        )
         self._last = opened
         return stored
 

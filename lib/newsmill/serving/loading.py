@@ -33,7 +33,7 @@ from newsmill.warehouse.view import View
 
 # The log is replayed in batches of about so many bytes, or 100,000 clicks.
 BATCH_BYTES = 8 * 2**20
-FIRST_KINDS = ("articles", "aliases")
+FIRST_KINDS = ("articles", "aliases", "readers")
 
 
 @dataclass(frozen=True)
@@ -67,11 +67,11 @@ class Loader:
         saved, until = checkpoints.read(published), microseconds(release.until)
         state = saved.state if saved else State.load(published, published.settings, until)
         changed = state.readers.changed, state.identities.changed
-        stored, state.identities = self._files.of(published)
+        stored, state.identities, attributes = self._files.of(published)
         state.readers = ReaderTable(state.ids, stored)
         state.readers.changed, state.identities.changed = changed
         log = LogReader(self.warehouse, release, self.spool)
-        server_state = ServerState(published, state, log)
+        server_state = ServerState(published, state, log, attributes)
         if saved:
             saved.restore(server_state)
         # Warehouses that share a store and a prefix have different secrets.
@@ -96,7 +96,7 @@ def learn_features(server_state: ServerState, sent: bytes) -> None:
 
 
 def _batches(chunks: list[Chunk]) -> Iterator[list[Chunk]]:
-    """Give all articles and aliases, and then the other lines, roughly in the order of time."""
+    """Give all the lines of FIRST_KINDS, and then the others, roughly in the order of time."""
     yield [chunk for chunk in chunks if chunk.kind in FIRST_KINDS]
     batch: list[Chunk] = []
     size = 0

@@ -20,6 +20,7 @@ from newsmill.warehouse.event_log.log_files import Chunk
 from newsmill.warehouse.event_log.log_lines import readers_in
 from newsmill.warehouse.event_log.log_reader import Event, LogReader
 from newsmill.warehouse.markers import microseconds
+from newsmill.warehouse.readers.attributes import ReaderAttributes
 
 # An id with a number takes a few KB. Between two releases, events alone can number this many.
 MAX_UNKNOWN_IDS = 20_000
@@ -30,9 +31,11 @@ MAX_WAITING_READS = 20_000
 class ServerState:
     """It serves one thread at a time."""
 
-    def __init__(self, published: Published, state: State, log: LogReader) -> None:
+    def __init__(
+        self, published: Published, state: State, log: LogReader, attributes: ReaderAttributes
+    ) -> None:
         self.published, self.release = published, published.release
-        self.state, self.log = state, log
+        self.state, self.log, self.attributes = state, log, attributes
         self.article_index = ArticleIndex(published, state.ids)
         self.lists = Lists(published, state, self.article_index)
         clicks = state[ArticleCounts].counts["clicks"].totals(published.until)
@@ -47,13 +50,16 @@ class ServerState:
         """Take in the lines of the log that are new, as one batch."""
         versions: list[Event] = []
         aliases: list[Event] = []
+        readers: list[Event] = []
         events: list[Event] = []
         for chunk in chunks:
-            taken = {"articles": versions, "aliases": aliases}.get(chunk.kind, events)
-            taken.extend(self.log.take(chunk))
+            taken = {"articles": versions, "aliases": aliases, "readers": readers}
+            taken.get(chunk.kind, events).extend(self.log.take(chunk))
         self.unsaved += len(versions) + len(aliases) + len(events)
         if aliases:
             self.state.join(link_of(event) for event in aliases if not self.keeps_out(event))
+        for event in (event for event in readers if not self.keeps_out(event)):
+            self.attributes.post(event["user_id"], event["attributes"], event["at"])
         for version in sorted(versions, key=arrival):
             self.article_index.revise(version, self.clock.present())
         timed = self._due_reads() if versions else []

@@ -76,7 +76,7 @@ class Service:
         if self.forgotten:
             events = [event for event in events if not self.server_state.keeps_out(event)]
         await self._pass_on(Message(await self._log(kind, events)))
-        if self.trial and not self.store_fault and kind != "aliases":
+        if self.trial and not self.store_fault and kind in ("clicks", "impressions"):
             least = self.server_state.state.bounce_seconds
             liked = [event for event in events if shows_interest(event, least)]
             with self.using_store():
@@ -179,14 +179,28 @@ class Service:
         return Moment(max(at, clock.now), min(max(at, clock.now), limit))
 
     def reader(self, user: str) -> Histories:
-        state = self.server_state.state
-        reader = state.identities.reader(user)
-        if self.is_forgotten(user) or self.is_forgotten(reader):
+        if (reader := self._remembered(user)) is None:
             return Histories.empty(1)
-        return state.readers.get([reader])
+        return self.server_state.state.readers.get([reader])
 
     def reader_attributes(self, user: str) -> list[str]:
-        return []
+        """Give a reader's attributes as `field:value`."""
+        reader = self._remembered(user)
+        return [] if reader is None else self.server_state.attributes.of(user, reader)
+
+    def knows_reader(self, user: str) -> bool:
+        """Tell whether an id has any events, attributes or aliases."""
+        state = self.server_state
+        return self._remembered(user) is not None and bool(
+            len(self.reader(user).events)
+            or state.attributes.get(user) is not None
+            or state.state.identities.get(user)
+        )
+
+    def _remembered(self, user: str) -> str | None:
+        """Give the reader that an id stands for, or None while they are being forgotten."""
+        reader = self.server_state.state.identities.reader(user)
+        return None if self.is_forgotten(user) or self.is_forgotten(reader) else reader
 
     def list_request(self, user: str, query: ListQuery) -> ListRequest:
         """Raise BadQuery for a placement that is unknown, or that lacks its article."""

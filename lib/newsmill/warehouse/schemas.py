@@ -160,6 +160,11 @@ IMPRESSIONS = Table(
 MOST_WEIGHT = 100
 # An account, and an anonymous id that was seen with it. No cutoff hides a row.
 ALIASES = Table("aliases", columns(user_id=TEXT, alias=TEXT, joined_at=TIME))
+# What a file or a `PUT` said of one of a reader's fields. No cutoff hides a row.
+READER_STATEMENTS = Table(
+    "reader_statements",
+    columns(user_id=TEXT, field=TEXT, values=TEXTS, stated_at=TIME, is_posted=FLAG),
+)
 # Where `clicked` is null, a click this soon after an impression is taken to have come from it.
 CLICK_MINUTES = 30
 # What clients have published, from which their pickups are found.
@@ -200,7 +205,7 @@ THESAURUS = Table("thesaurus", columns(language=TEXT, word=TEXT, related=TEXT, r
 RESOURCES = {t.name: t for t in (WIKI_PAGES, TOPIC_TREE, TOPIC_OVERRIDES, THESAURUS)}
 
 INPUTS = {t.name: t for t in (ARTICLE_VERSIONS, CLICKS, IMPRESSIONS, PUBLISHED, REJECTS, SOURCES)}
-INPUTS |= {ALIASES.name: ALIASES, PICTURES.name: PICTURES, **RESOURCES}
+INPUTS |= {t.name: t for t in (ALIASES, READER_STATEMENTS, PICTURES)} | RESOURCES
 
 # What holds of each id that a version or an editor has ever restricted. `withheld_at` is when the
 # latest takedown that still holds arrived. An id that is not described has no row in `articles`.
@@ -264,6 +269,8 @@ HISTORIES = Table(
         interest=pa.list_(pa.int16()),
     ),
 )
+# Sorted by reader, for lookups. The attributes are written as `field:value`.
+READERS = Table("readers", columns(user_id=TEXT, attributes=TEXTS))
 # A row for each id in `aliases`. Its events before `shared_at`, or all, are those of `reader_id`.
 IDENTITIES = Table(
     "identities", columns(user_id=TEXT, reader_id=TEXT, joined_at=TIME, shared_at=TIME)

@@ -69,7 +69,7 @@ class _IcebergTable(Dataset):
                 return False
         return snapshot in self._snapshots
 
-    def stage(self, parts: list[str], folder: Folder, settings: InputSettings) -> list[str]:
+    def stage(self, parts: list[str], folder: Folder, settings: InputSettings | None) -> list[str]:
         for number, part in enumerate(parts):
             start, end = part.split("..")
             # Time travel to `end` would give the columns the names that they had then. If the
@@ -107,7 +107,7 @@ class _TableByDay(Dataset):
             self._parts = sorted(f"{day}|{rows}|{summary}" for day, rows, summary in days)
         return self._parts
 
-    def stage(self, parts: list[str], folder: Folder, settings: InputSettings) -> list[str]:
+    def stage(self, parts: list[str], folder: Folder, settings: InputSettings | None) -> list[str]:
         days = [part.partition("|")[0] for part in parts]
         rows = self._frame.where(self._day.isin(days))
         if all(days):

@@ -26,8 +26,11 @@ class Dataset(Protocol):
         `known` are the parts that were read before.
         """
 
-    def stage(self, parts: list[str], folder: Folder, settings: InputSettings) -> list[str]:
-        """Write these parts as Parquet, and return for each the subfolder that has its files."""
+    def stage(self, parts: list[str], folder: Folder, settings: InputSettings | None) -> list[str]:
+        """Write these parts as Parquet, and return for each the subfolder that has its files.
+
+        With `settings`, only the columns that are worth reading are needed.
+        """
 
     def label(self, part: str) -> str:
         """Name a part in rejects and messages."""
@@ -47,11 +50,11 @@ def checksum(frame: DataFrame) -> Column:
     return F.sum(row_hash(frame).cast("decimal(38,0)"))
 
 
-def needed(frame: DataFrame, settings: InputSettings) -> list[Column]:
+def needed(frame: DataFrame, settings: InputSettings | None) -> list[Column]:
     """Return the columns that the Parquet reader would take. If there are none, it must say so."""
     nested = pa.struct([])
     schema = pa.schema((name, nested if "<" in kind else pa.null()) for name, kind in frame.dtypes)
-    return list(map(column, worth_reading(schema, settings) or frame.columns))
+    return list(map(column, (settings and worth_reading(schema, settings)) or frame.columns))
 
 
 def storable(frame: DataFrame) -> DataFrame:

@@ -20,7 +20,7 @@ class DeltaFolder(Dataset):
     def parts(self, known: Collection[str]) -> list[str]:
         return list(self._log.actions)
 
-    def stage(self, parts: list[str], folder: Folder, settings: InputSettings) -> list[str]:
+    def stage(self, parts: list[str], folder: Folder, settings: InputSettings | None) -> list[str]:
         context, files = (
             self._start_spark().sparkContext,
             list(enumerate(self._log.files(parts, settings))),

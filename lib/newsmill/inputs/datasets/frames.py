@@ -52,7 +52,7 @@ class _SparkFrame(Dataset):
         [(rows, total)] = self._frame.agg(F.count("*"), checksum(self._frame)).collect()
         return [hashlib.sha256(f"{self._frame.dtypes} {rows} {total}".encode()).hexdigest()]
 
-    def stage(self, parts: list[str], folder: Folder, settings: InputSettings) -> list[str]:
+    def stage(self, parts: list[str], folder: Folder, settings: InputSettings | None) -> list[str]:
         # The user's session computes the rows, and a copy with our settings writes them. Spark's
         # defaults would drop the zone of nested times, and fail on a date such as 0001-01-01.
         rows = self._frame.select(needed(self._frame, settings))._jdf
@@ -83,7 +83,7 @@ class _LocalFrame(Dataset):
     def parts(self, known: Collection[str]) -> list[str]:
         return [hashlib.sha256(self._parquet).hexdigest()]
 
-    def stage(self, parts: list[str], folder: Folder, settings: InputSettings) -> list[str]:
+    def stage(self, parts: list[str], folder: Folder, settings: InputSettings | None) -> list[str]:
         folder.write("rows/rows.parquet", self._parquet)
         return ["rows"]
 

@@ -128,7 +128,9 @@ class Parts:
 
     def _staged(self, wanted: list[str]) -> list[Part]:
         folder, parts = self._staging / uuid.uuid4().hex, []
-        names = self._dataset.stage(wanted, folder, self._settings) if wanted else []
+        # Any column may be a reader's attribute.
+        settings = None if self._kind == "readers" else self._settings
+        names = self._dataset.stage(wanted, folder, settings) if wanted else []
         for id, name in zip(wanted, names, strict=True):
             label = self._dataset.label(id)
             files = [replace(file, label=label) for file in _with_rows(folder / name)]

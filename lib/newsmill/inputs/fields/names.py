@@ -118,6 +118,14 @@ LOG_NAMES = _names(
 LOG_NAMES["time"] = _with_zones(LOG_NAMES["time"])
 LOG_NAMES["event_type"] += VAGUE_EVENT_TYPES
 
+READER_NAMES = {
+    # Beside an `id`, a column such as `subscriber` is an attribute.
+    "user_id": [*(n for n in LOG_NAMES["user_id"] if n.endswith("id")), "id"],
+    "anonymous_id": LOG_NAMES["anonymous_id"],
+    "updated_at": [*ARTICLE_NAMES["updated_at"], "lastchanged", "changedat", "geändertam"],
+}
+READER_NAMES["user_id"] += LOG_NAMES["user_id"]
+
 DATE_AND_TIME = _names(date="datum", time="time_of_day uhrzeit zeit")
 # The stems of further pairs, such as `event_date` and `event_time`.
 _STEMS = ("event", "click", "publish", "published", "publication", "embargo", "expiry")

@@ -10,10 +10,10 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from newsmill.inputs.ingest import replacing, resent
+from newsmill.inputs.ingest import replacing, resent, statements
 from newsmill.inputs.ingest.commit import Change, traced_version, without, without_pictures
 from newsmill.inputs.ingest.ledger import Flag, number
-from newsmill.inputs.ingest.parse import COPIED, EARLIER, STAGED_ALIASES, Extent
+from newsmill.inputs.ingest.parse import COPIED, EARLIER, STAGED_ALIASES, STAGED_STATEMENTS, Extent
 from newsmill.inputs.ingest.pending import Pending
 from newsmill.inputs.ingest.pictures import Pictures
 from newsmill.inputs.ingest.replacing import Replacement
@@ -38,6 +38,7 @@ from newsmill.warehouse.schemas import (
     ORIGIN,
     PICTURES,
     PUBLISHED,
+    READER_STATEMENTS,
     REJECTS,
     Table,
     traced,
@@ -78,6 +79,13 @@ class Changes:
             changes[REJECTS] = Change(given, [earlier], removed=outdated)
         if self._has(ALIASES.name) or (self._replacements(*_LOG_FLAGS) and self.stored(ALIASES)):
             changes[ALIASES] = self._aliases()
+        if READER_STATEMENTS.name in self.staged:
+            changes[READER_STATEMENTS] = statements.change(
+                self.read(READER_STATEMENTS.name, STAGED_STATEMENTS),
+                self.stored(READER_STATEMENTS),
+                self.pending,
+                self.warehouse.forgotten.markers(),
+            )
         is_reread = any(r.is_reread for r in self._replacements(*get_args(Flag)))
         changes |= self._events()
         return {table: replace(own, is_replacing=is_reread) for table, own in changes.items()}

@@ -22,7 +22,7 @@ from newsmill.warehouse.store import Warehouse
 if TYPE_CHECKING:  # It imports Spark, which `inspect` does without.
     from newsmill.inputs.ingest.replacing import Replacement
 
-Flag = Literal["articles", "clicks", "impressions", "published"]
+Flag = Literal["articles", "clicks", "impressions", "published", "readers"]
 
 # The `kind` of ledger rows for files that were only searched for takedowns, and so are still new.
 SEARCHED = "takedowns"
@@ -166,6 +166,7 @@ class Ledger:
         self._searched = {stamp(row): row["digest"] for row in searched}
         self._settings, self._reading = settings, reading_digest(settings, kind)
         self._digests = {stamp(row): row["digest"] for row in rows}
+        self._last = {row["source"]: row["digest"] for row in rows}
         self._origins = {stamp(row): row["origin"] for row in searched if row["origin"]}
         self._origins |= {stamp(row): row["origin"] for row in rows}
         self._stored: dict[tuple, dict] = {}
@@ -192,6 +193,11 @@ class Ledger:
         ingested = max((start.size for start in starts if start in self._digests), default=0)
         return [start for start in starts if ingested <= start.size < source.size]
 
+    def _has_gone_back(self, kind: Flag, source: Source, digest: str) -> bool:
+        """Tell an export of readers that was rewritten, and is now as it was some time before."""
+        is_rewritten = kind == "readers" and printed(source) not in self._digests
+        return is_rewritten and self._last.get(printable(source.path), digest) != digest
+
     def sort_out(self, argument: Argument) -> Argument:
         """Find the argument's files, and set aside those whose content is stored.
 
@@ -217,6 +223,8 @@ class Ledger:
                 argument.new[source], argument.grown[source] = digest, cut
                 if cut[-1] in self._origins:
                     argument.origins[source.path] = self._origins[cut[-1]]
+            elif self._has_gone_back(argument.kind, source, digest):
+                argument.new[source] = digest
             elif stored := self._stored.get(own):
                 argument.stored_before += 1
                 argument.stored_otherwise += stored["reading"] != self._reading

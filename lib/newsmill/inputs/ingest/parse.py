@@ -29,7 +29,9 @@ from newsmill.warehouse.schemas import (
     IMPRESSIONS,
     LONG,
     ORIGIN,
+    READER_STATEMENTS,
     REJECTS,
+    TIME,
     Table,
 )
 from newsmill.warehouse.storage.contract import StorageError
@@ -45,6 +47,11 @@ COPIED, EARLIER, LISTED = "copied-", "earlier-", "listed-"
 NO_ORIGIN = 0
 # Staged aliases also say which file, or which part of a table, gave them.
 STAGED_ALIASES = Table(ALIASES.name, ALIASES.schema.append(pa.field("part", LONG)))
+# Staged statements also have their place among all rows, and the time of their file if it has one.
+STAGED_STATEMENTS = Table(
+    READER_STATEMENTS.name,
+    pa.schema([*READER_STATEMENTS.schema, ("input_order", LONG), ("modified", TIME)]),
+)
 _EVENT_TIMES = {log.name: str(log.time_column) for log in (CLICKS, IMPRESSIONS)}
 _EVENT_TIMES[ALIASES.name] = "joined_at"
 
@@ -56,6 +63,8 @@ class Target(NamedTuple):
     origin: int | None = NO_ORIGIN
     part: int = NO_ORIGIN
     """From the digest of the file or the table's part. It is the origin of their rejects."""
+    modified: int = 0
+    """The file's time in nanoseconds since 1970, or 0."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +131,9 @@ def bundles(arguments: list[Argument], cores: int) -> list[Bundle]:
         targets = {source.path: Target(LISTED) for source in argument.listed}
         for prefix, digests in [("", argument.new), (COPIED, argument.copies)]:
             targets |= {
-                file.path: Target(prefix, argument.origins.get(file.path), number(digest))
+                file.path: Target(
+                    prefix, argument.origins.get(file.path), number(digest), file.modified
+                )
                 for file, digest in digests.items()
             }
         files = [*argument.new, *argument.copies, *argument.listed]
@@ -213,7 +224,10 @@ class Staged(ExitStack):
 
     def _write(self, table: Table, rows: pa.Table, origins: pa.Array) -> None:
         rows = rows.append_column(ORIGIN, origins)
-        if table.name == ARTICLES.name:
+        if table.name == READER_STATEMENTS.name:
+            modified = pa.scalar(self._target.modified // 1000 or None, TIME)
+            rows = rows.append_column("modified", pa.repeat(modified, len(rows)))
+        if table.name in (ARTICLES.name, READER_STATEMENTS.name):
             rows = rows.append_column("input_order", [self._next_order + np.arange(len(rows))])
             self._next_order += len(rows)
         elif table.name == ALIASES.name:

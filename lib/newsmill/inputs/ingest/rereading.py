@@ -18,6 +18,7 @@ _LOGS = ("clicks", "impressions", SERVED)
 _SHARING = {
     "articles": ("articles", SEARCHED),
     "published": ("published",),
+    "readers": ("readers",),
     "clicks": _LOGS,
     "impressions": _LOGS,
 }

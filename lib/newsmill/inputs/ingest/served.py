@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 from newsmill.inputs.ingest.parse import TASK_BYTES, Parsed, Staged
 from newsmill.inputs.records import Output, reject
 from newsmill.warehouse.event_log import log_lines
-from newsmill.warehouse.event_log.log_files import LogFile, listed
+from newsmill.warehouse.event_log.log_files import LogFile, kind_of, listed
 from newsmill.warehouse.event_log.log_ledger import IngestedOffsets, ledger_row
 from newsmill.warehouse.event_log.log_lines import POSTED, Damaged, Event, Kind
 from newsmill.warehouse.folder import Folder
@@ -20,6 +20,7 @@ from newsmill.warehouse.schemas import (
     ARTICLES,
     CLICKS,
     IMPRESSIONS,
+    READER_STATEMENTS,
     SOURCES,
     TEXTS,
     TIME,
@@ -98,6 +99,8 @@ def ledger_rows(staged_logs: list[StagedLog]) -> list[dict]:
     for stream, group in groupby(staged_logs, lambda staged_log: staged_log.stream):
         own = list(group)
         newest = max((staged_log.newest for staged_log in own if staged_log.newest), default=None)
+        # No cutoff hides a reader's attributes, so a release counts all that are ingested.
+        newest = None if kind_of(stream) == "readers" else newest
         rows.append(ledger_row(stream, own[-1].end, newest, sum(s.events for s in own)))
     return rows
 
@@ -154,6 +157,8 @@ def _rows(kind: Kind, event: Event) -> Iterator[Output]:
     user, time = event["user_id"], event["at"]
     if kind == "aliases":
         yield ALIASES, [event | {"joined_at": time}]
+    elif kind == "readers":
+        yield READER_STATEMENTS, log_lines.statements_in(event)
     elif kind == "clicks":
         yield CLICKS, [event | {"clicked_at": time}]
     else:

@@ -12,7 +12,15 @@ from newsmill.inputs.fields.statuses import REPORTED
 from newsmill.inputs.ingest.ledger import Argument
 from newsmill.inputs.records import Reading
 from newsmill.inputs.tables import events
-from newsmill.warehouse.schemas import ALIASES, CLICKS, IMPRESSIONS, PICTURES, REJECTS, Table
+from newsmill.warehouse.schemas import (
+    ALIASES,
+    CLICKS,
+    IMPRESSIONS,
+    PICTURES,
+    READER_STATEMENTS,
+    REJECTS,
+    Table,
+)
 
 # Rejects that don't suggest that the input was misread.
 EXPECTED = ("not a text:", "the file is empty", "left out:")
@@ -145,9 +153,11 @@ class IngestStats:
 
 
 def _records(table: Table, rows: pa.Table | list[dict]) -> int:
-    """Count an impression or an undated history once, since a bad one makes only one reject."""
+    """Count an impression, a reader or an undated history once, as a bad one is one reject."""
     if isinstance(rows, pa.Table) and table.name == IMPRESSIONS.name:
         return pc.count_distinct(rows["impression_id"]).as_py()
+    if isinstance(rows, pa.Table) and table.name == READER_STATEMENTS.name:
+        return pc.count_distinct(rows["user_id"]).as_py()
     if isinstance(rows, pa.Table) and table.name == CLICKS.name and rows["clicked_at"].null_count:
         readers = rows["user_id"].filter(rows["clicked_at"].is_null())
         return len(rows) - len(readers) + pc.count_distinct(readers).as_py()

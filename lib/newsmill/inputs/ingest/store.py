@@ -22,6 +22,7 @@ from newsmill.inputs.settings import InputSettings
 from newsmill.pipeline.meter import Meter, spark_step
 from newsmill.pipeline.periods import Periods
 from newsmill.pipeline.runner import Outcome, Watcher
+from newsmill.warehouse.event_log.log_lines import STATED
 from newsmill.warehouse.schemas import ARTICLE_VERSIONS, ARTICLES, PICTURES, PUBLISHED, SOURCES
 from newsmill.warehouse.storage.contract import StorageError
 from newsmill.warehouse.store import Warehouse
@@ -45,7 +46,7 @@ def store(
 ) -> int:
     """Store the inputs, and return the number of the newest commit.
 
-    With `synthetic` readers, only articles are taken from the server's log.
+    With `synthetic` readers, only articles and attributes are taken from the server's log.
     """
     watcher.started(NAME)
     received_at = datetime.now(UTC)
@@ -64,7 +65,7 @@ def store(
                 else None
             )
             logged = served.not_ingested(warehouse, last)
-            parts = [part for part in logged if part.file.kind == "articles" or not synthetic]
+            parts = [part for part in logged if part.file.kind in STATED or not synthetic]
             remarks = _kept_as_stored(arguments) + [LEFT_IN_LOG] * (parts != logged)
             remarks += attributes.left_behind(arguments)
             if not (parts or dump or any(argument.has_work for argument in arguments)):

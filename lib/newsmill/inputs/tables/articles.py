@@ -252,11 +252,11 @@ def _times(values: tuple[Any, ...]) -> list[datetime]:
 
 def _labels(value: Any, is_plural: bool) -> list[str]:
     if isinstance(value, str):
-        value = _split(value, is_plural)
+        value = split(value, is_plural)
     return list(dict.fromkeys(cells.entries(value)))
 
 
-def _split(text: str, is_plural: bool) -> Any:
+def split(text: str, is_plural: bool) -> Any:
     """Read a list that was written into one cell, by JSON, Python, PostgreSQL or a person."""
     if text[:1] + text[-1:] in ("[]", "{}"):
         try:

@@ -1,4 +1,4 @@
-"""Converts rows with arbitrary columns to articles, clicks or impressions."""
+"""Converts rows with arbitrary columns to articles, clicks, impressions or readers."""
 
 import re
 from collections import Counter
@@ -32,7 +32,7 @@ from newsmill.inputs.records import (
     reject,
     wrong_flag,
 )
-from newsmill.inputs.tables import articles, events, lists, logs, partitions
+from newsmill.inputs.tables import articles, events, lists, logs, partitions, reader_rows
 from newsmill.warehouse.schemas import TEXT
 from newsmill.warehouse.tracking import TRACKING
 
@@ -43,6 +43,10 @@ _SITE_ROOT = r"^(https?://[^/?]+/?|/)([?#]|$)"
 
 
 def read(file: File, all_batches: Batches) -> Iterator[Output]:
+    if file.kind == "readers":
+        yield from reader_rows.read(file, all_batches)
+        return
+
     def batches(only: list[str] | None) -> Iterator[Rows]:
         return file.reading.limited(all_batches(only), lambda rows: len(rows.numbers))
 

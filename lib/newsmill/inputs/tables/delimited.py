@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from newsmill.inputs.fields.names import ARTICLE_NAMES, LOG_NAMES, match, plain
+from newsmill.inputs.fields.names import ARTICLE_NAMES, LOG_NAMES, READER_NAMES, match, plain
 from newsmill.inputs.files import input_file, limits
 from newsmill.inputs.files.input_file import File
 from newsmill.inputs.records import Output, Rows, Unreadable
@@ -45,6 +45,8 @@ def read(file: File) -> Iterator[Output]:
 
 def _header(file: File, rows: list[list[str]]) -> int:
     """Return the index of the header: the first of the rows that look most like one."""
+    if file.kind == "readers":
+        return _header_of_readers(file, rows)
     known, settings = known_names(file.settings), file.settings
     own_ids = (settings.article_columns.get("article_id"), settings.log_columns.get("user_id"))
     ids = _IDS | {plain(name) for name in own_ids if name}
@@ -64,6 +66,20 @@ def _header(file: File, rows: list[list[str]]) -> int:
             f" or name your columns in inputs.{setting}"
         )
     return best
+
+
+def _header_of_readers(file: File, rows: list[list[str]]) -> int:
+    """Only the id's name is known, so take the first row that has it beside another name."""
+    own = (file.settings.reader_columns.get("user_id"), file.settings.log_columns.get("user_id"))
+    ids = {*READER_NAMES["user_id"], *READER_NAMES["anonymous_id"], *map(plain, filter(None, own))}
+    for index, names in enumerate(rows):
+        is_title = any(map(_DATE.match, names)) or sum(map(bool, names)) < 2
+        if ids.intersection(map(plain, names)) and not is_title:
+            return index
+    raise Unreadable(
+        "not a table whose header has user_id and an attribute: add a header, or name your id's"
+        " column in inputs.reader_columns.user_id"
+    )
 
 
 def layout_of(file: File) -> Layout:

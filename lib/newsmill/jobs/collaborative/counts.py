@@ -1,15 +1,12 @@
 """The state as of a run's `until`: every reader's row, and all counts."""
 
-import pickle
-from collections.abc import Iterator
 from datetime import timedelta
 
 import pyarrow as pa
-from pyspark import TaskContext
-from pyspark.sql import DataFrame
 
 from newsmill.jobs.collaborative.map_reduce import count_events
 from newsmill.jobs.reader_logs import by_reader, identities
+from newsmill.jobs.sorted_tables import MOST_PATCH_FILES, write_by_reader
 from newsmill.pipeline.frames import read_version
 from newsmill.pipeline.job import Context, Continuation, NothingToDo, job
 from newsmill.ranking.readers import HistorySettings
@@ -18,10 +15,10 @@ from newsmill.ranking.state.reader_table import ReaderTable
 from newsmill.ranking.state.state import COUNTERS, COUNTING_READS, SECTIONS, State
 from newsmill.settings import Settings
 from newsmill.warehouse.forgotten import microseconds
-from newsmill.warehouse.parts import Part, PartWriter
+from newsmill.warehouse.parts import PartWriter
 from newsmill.warehouse.readers.histories import stored_histories
 from newsmill.warehouse.readers.identities import Identities, links
-from newsmill.warehouse.readers.sorted_rows import patched, write_sorted
+from newsmill.warehouse.readers.sorted_rows import patched
 from newsmill.warehouse.records import Files, Version
 from newsmill.warehouse.schemas import ALIASES, CLICKS, HISTORIES, IDENTITIES, IMPRESSIONS
 from newsmill.warehouse.view import View
@@ -30,10 +27,6 @@ COUNTED = (HISTORIES, *(counter.table for counter in COUNTERS))
 TABLES = (*COUNTED, IDENTITIES)
 # The state credits clicks to shown lists itself, as the server must.
 IGNORED = ("impression_clicks",)
-# The driver writes the whole patch anew, so it must not grow to more readers than this.
-MOST_PATCH_FILES = 25
-# The rows of `aliases` whose ids one task sorts and writes.
-TASK_ALIASES = 500_000
 
 
 @job(*TABLES, clock="until", reads=COUNTING_READS, sections=SECTIONS, ignores=IGNORED)
@@ -60,7 +53,8 @@ def counts(
     tables = {table.name: table for table in COUNTED}
     counted = count_events(State(view, settings, now), logs, since, tables, view.warehouse, context)
     writer = PartWriter(view.warehouse, IDENTITIES)
-    return *counted, writer.files([] if pairs is None else _write_identities(pairs, writer))
+    parts = [] if pairs is None else write_by_reader(identities(pairs), pairs.count(), writer)
+    return *counted, writer.files(parts)
 
 
 def _added_to(
@@ -81,17 +75,6 @@ def _added_to(
     if state.identities.changed:
         joined = patched(view, IDENTITIES, state.identities.save())
     return patched(view, HISTORIES, state.readers.save()), *state.save().values(), joined
-
-
-def _write_identities(aliases: DataFrame, writer: PartWriter) -> list[Part]:
-    def write(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        if (given := list(batches)) and (task := TaskContext.get()):
-            parts = write_sorted(writer, f"{task.partitionId():05}", pa.Table.from_batches(given))
-            yield pa.record_batch([[pickle.dumps(parts)]], names=["parts"])
-
-    ranges = identities(aliases).repartitionByRange(aliases.count() // TASK_ALIASES + 1, "user_id")
-    written = ranges.mapInArrow(write, "parts binary").collect()  # type: ignore[arg-type]
-    return [part for row in written for part in pickle.loads(row.parts)]
 
 
 def _can_add_to(earlier: Continuation) -> bool:

@@ -19,6 +19,7 @@ KINDS = {
     "published": ("published",),
     "clicks": ("clicks", "impressions"),
     "impressions": ("clicks", "impressions"),
+    "reader_statements": ("readers",),
     "aliases": ("clicks", "impressions"),
 }
 

@@ -17,7 +17,15 @@ from newsmill.serving.http.exchange import json_answer
 from newsmill.serving.http.guard import Guard, require
 from newsmill.serving.http.metrics import Metrics
 from newsmill.serving.http.operations import OPERATIONS
-from newsmill.serving.http.routes import annotating, decisions, events, lists, search, watching
+from newsmill.serving.http.routes import (
+    annotating,
+    decisions,
+    events,
+    lists,
+    readers,
+    search,
+    watching,
+)
 from newsmill.serving.http.tokens import Token
 from newsmill.serving.pages import front_page, newsroom
 from newsmill.serving.searcher import Searcher
@@ -57,6 +65,7 @@ def create_app(service: Service, tokens: Sequence[Token] = ()) -> FastAPI:
     search.add(app.router, service, searcher)
     annotating.add(app.router, service)
     events.add(app.router, service, follower, metrics)
+    readers.add(app.router, service, metrics)
     decisions.add(app.router, service, follower)
     watching.add(app.router, service, follower, metrics)
     front_page.add(app.router, service)

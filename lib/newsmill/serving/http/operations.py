@@ -1,13 +1,22 @@
 """What each route takes and gives. The check on query parameters and /openapi.json both read it."""
 
 from newsmill.serving.http.operation import JSON, Operation
-from newsmill.serving.http.routes import annotating, decisions, events, lists, search, watching
+from newsmill.serving.http.routes import (
+    annotating,
+    decisions,
+    events,
+    lists,
+    readers,
+    search,
+    watching,
+)
 from newsmill.serving.pages import front_page, newsroom
 
 # By the name of the route's function.
 OPERATIONS = {
     **lists.OPERATIONS,
     **events.OPERATIONS,
+    **readers.OPERATIONS,
     **decisions.OPERATIONS,
     **search.OPERATIONS,
     **annotating.OPERATIONS,

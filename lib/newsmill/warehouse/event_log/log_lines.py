@@ -12,11 +12,13 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, Validation
 from newsmill.warehouse.markers import Markers
 from newsmill.warehouse.schemas import ARTICLES, FOREVER, INTEGER, LONG, TEXT, TEXTS, TIME
 
-Kind = Literal["articles", "aliases", "clicks", "impressions"]
+Kind = Literal["articles", "aliases", "readers", "clicks", "impressions"]
 Event = dict[str, Any]
 # Replacement lines by file offset. Each is as long as the old one, so no offset changes.
 Edits = dict[int, bytes]
-KINDS: tuple[Kind, ...] = ("articles", "aliases", "clicks", "impressions")
+KINDS: tuple[Kind, ...] = ("articles", "aliases", "readers", "clicks", "impressions")
+# These state how things are. The others tell what a reader did.
+STATED: tuple[Kind, ...] = ("articles", "readers")
 # The `source` of the articles in the log.
 POSTED = "POST /articles"
 
@@ -69,6 +71,12 @@ class _Alias(BaseModel):
     at: _EventTime
 
 
+class _Reader(BaseModel):
+    user_id: str
+    attributes: dict[str, list[str]]
+    at: _EventTime
+
+
 class _Impression(BaseModel):
     impression_id: str
     user_id: str
@@ -80,6 +88,7 @@ class _Impression(BaseModel):
 _SHAPES: dict[Kind, type[BaseModel]] = {
     "articles": create_model("_Article", **_ARTICLE),
     "aliases": _Alias,
+    "readers": _Reader,
     "clicks": _Click,
     "impressions": _Impression,
 }
@@ -128,6 +137,12 @@ def time_of(kind: Kind, event: Event) -> datetime:
 
 def readers_in(event: Event) -> list[str]:
     return [event["user_id"], event["alias"]] if "alias" in event else [event["user_id"]]
+
+
+def statements_in(event: Event) -> list[dict]:
+    """Return a line of readers' attributes as rows of `reader_statements`."""
+    shared = {"user_id": event["user_id"], "stated_at": event["at"], "is_posted": True}
+    return [shared | {"field": f, "values": values} for f, values in event["attributes"].items()]
 
 
 def whole(content: bytes) -> bytes:

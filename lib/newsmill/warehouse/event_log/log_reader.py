@@ -70,7 +70,8 @@ class LogReader:
             except Damaged:
                 # Ingest reports it.
                 continue
-            if offset >= ingested or log_lines.time_of(kind, event) >= self._until:
+            is_late = kind != "readers" and log_lines.time_of(kind, event) >= self._until
+            if offset >= ingested or is_late:
                 events.append(event)
         self.taken[stream] = _with_span(spans, chunk.start, chunk.end)
         return events
