@@ -39,6 +39,7 @@ _NOT_OF_READING = {
     "max_reject_share",
     "table_time_column",
 }
+_OF_READERS = {"reader_attributes", "reader_columns"}
 
 
 class Part(NamedTuple):
@@ -100,7 +101,8 @@ def read(warehouse: Warehouse, commit: int) -> list[dict]:
 
 def reading_digest(settings: InputSettings, kind: str) -> str:
     """Identify the settings that a file is read with. For articles, their attributes follow."""
-    changed = settings.model_dump_json(exclude_defaults=True, exclude=_NOT_OF_READING)
+    unused = _NOT_OF_READING | (set() if kind == "readers" else _OF_READERS)
+    changed = settings.model_dump_json(exclude_defaults=True, exclude=unused)
     digest = hashlib.sha256(changed.encode()).hexdigest()[:16]
     paths = settings.attribute_paths if kind == "articles" else {}
     return f"{digest} {json.dumps(paths, sort_keys=True)}" if paths else digest
