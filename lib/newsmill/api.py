@@ -79,6 +79,16 @@ class Results:
         rows = similar(lookup.view, self._current(), str(article).strip(), _checked(k))
         return _frame(lookup.described(rows), ["rank", "article_id", "score"])
 
+    def decisions(self) -> pd.DataFrame:
+        """Give every decision of the editors, oldest first, with who made it, when and why."""
+        import pandas as pd
+
+        from newsmill.warehouse.decisions.log import Decision, DecisionLog
+
+        log = DecisionLog(self._warehouse)
+        log.follow()
+        return pd.DataFrame(map(dict, log.all), columns=list(Decision.model_fields))
+
     def _lookup(self) -> Lookup:
         from newsmill.warehouse.lookup import Lookup
 

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from live_site import DAY, HOUR, Site
+import newsmill
+from live_site import DAY, HOUR, Site, article
 from newsmill.errors import NewsmillError
 from newsmill.releases.editing import Conflict, Editing, NotFound, Refused
 from newsmill.warehouse.decisions.log import DecisionLog, copy_to_inputs, decide
@@ -83,7 +84,7 @@ def test_a_decision_that_can_not_hold_is_refused_and_not_recorded(desk):
         (editing.pin, ("a3", 0, END), Refused, "from 1 to 100"),
         (editing.pin, ("a3", 4, END, "box"), Refused, "from 1 to 3, the length of box"),
         (editing.pin, ("a3", 2, END, "bx"), Refused, "no placement 'bx'. There are: box"),
-        (editing.pin, ("a3", 1, END), Conflict, "night desk pinned a2 at position 1"),
+        (editing.pin, ("a3", 1, END), Conflict, "decision 1 of night desk. Pinned a2"),
         (editing.pin, ("a6", 2, END), Conflict, "a6 is cancelled"),
         (editing.unpin, ("a2", "box"), NotFound, "It has one in all lists"),
         (editing.boost, ("categroy:sport", 2), Refused, "Did you mean category"),
@@ -103,13 +104,14 @@ def test_a_decision_that_can_not_hold_is_refused_and_not_recorded(desk):
 def test_two_editors_can_not_take_one_position(desk):
     first, second = desk.editing(), desk.editing()
     first.pin("a2", 1, END, who="desk")
-    with pytest.raises(Conflict, match="pinned a2"):
+    with pytest.raises(Conflict, match="Pinned a2"):
         second.pin("a3", 1, END, who="desk")
 
 
 def test_a_decision_without_an_effect_for_now_says_why(desk):
     server = desk.serve()
     server.post("articles", {"article_id": "a4", "embargoed_until": END - HOUR})
+    server.post("articles", article(20, attributes={"series": "floods", "tier": None}))
     editing = desk.editing()
     editing.withdraw("a2", who="desk")
     assert "once it is restored" in editing.pin("a2", 1, END, who="desk").notes[0]
@@ -117,6 +119,8 @@ def test_a_decision_without_an_effect_for_now_says_why(desk):
     assert "filters of box" in editing.pin("a3", 1, END, "box", who="desk").notes[0]
     assert "No article has" in editing.boost("category:sprot", 2, who="desk").notes[0]
     assert editing.pin("a6", 2, END, "box", who="desk").notes == []
+    assert editing.pin("a20", 3, END, who="desk").notes == []
+    assert editing.boost("series:floods", 2, who="desk").notes == []
     with pytest.raises(Conflict, match="never show"):
         editing.pin("a4", 2, END - 2 * HOUR, who="desk")
 
@@ -186,8 +190,9 @@ def test_the_commands_record_who_and_why(desk, capsys, monkeypatch):
     do("unboost", "category:section-1", "--placement", "box")
     assert "Restored a3, undoing decision 3" in do("undo", "3", "--why", "Cleared")
     assert "No decision is in force" in do("decisions")
-    recorded = [(d.who, d.why) for d in reversed(desk.editing().history())]
-    assert recorded[1:3] == [("sport", None), ("login", "Lawyers")]
+    recorded = newsmill.open(desk.warehouse.root.address).decisions()
+    assert list(recorded["who"][:3]) == ["login", "sport", "login"]
+    assert list(recorded["why"].dropna()) == ["Storm [warning]", "Lawyers", "Cleared"]
     do("restore", "a3")
     decide(desk.warehouse, "withdraw", ["a5"])
     assert json.loads(do("decisions", "--article", "a5", "--json"))["number"] == 7

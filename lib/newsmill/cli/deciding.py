@@ -4,6 +4,7 @@ import getpass
 from argparse import Namespace
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from typing import TypedDict
 
 from rich.table import Column, Table
 from rich.text import Text
@@ -19,6 +20,11 @@ from newsmill.warehouse.decisions.log import Decision
 from newsmill.warehouse.decisions.public_view import PublicView
 
 MAX_HOURS = 24 * 36_500
+
+
+class Signed(TypedDict):
+    who: str
+    why: str | None
 
 
 class Command:
@@ -89,6 +95,8 @@ def decisions(arguments: Namespace) -> None:
     editing, is_history = command.editing, arguments.all or arguments.article
     article = arguments.article and editing.checks.article(arguments.article)
     found = editing.history(article, limit=None) if is_history else editing.in_force()
+    # A terminal shows the end, so the newest come last, and the pins after years of takedowns.
+    found.sort(key=lambda d: (bool(d.subject and not is_history), d.number))
     if arguments.json:
         for decision in found:
             print(decision.model_dump_json())
@@ -98,13 +106,13 @@ def decisions(arguments: Namespace) -> None:
         command.say("There are no decisions." if is_history else "No decision is in force.")
 
 
-def signed(arguments: Namespace) -> dict[str, str]:
+def signed(arguments: Namespace) -> Signed:
     """Give the `who` and `why` of a command."""
     who = arguments.who
     # A container's user may have no name.
     with suppress(KeyError, OSError):
         who = who or getpass.getuser()
-    return {"who": who or "command line", "why": arguments.why or ""}
+    return {"who": who or "command line", "why": arguments.why}
 
 
 def _end(arguments: Namespace) -> datetime | None:

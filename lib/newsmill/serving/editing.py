@@ -15,9 +15,9 @@ T = TypeVar("T")
 def editing_of(service: Service) -> Editing:
     """For reading. Changes go through `decide`."""
     server_state = service.server_state
-    standings = server_state.article_index.standings
-    view = PublicView(service.warehouse, server_state.release, standings)
-    return Editing(service.warehouse, view)
+    articles = server_state.article_index
+    view = PublicView(service.warehouse, server_state.release, articles.standings)
+    return Editing(service.warehouse, view, articles.masks.labels)
 
 
 async def decide(service: Service, follower: Follower, action: Callable[[Editing], T]) -> T:

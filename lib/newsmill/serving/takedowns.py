@@ -17,7 +17,7 @@ class Takedowns:
         self._service = service
         # Not the server's own, which also count the texts that only the server shows.
         self._standings: Standings | None = None
-        self._delivered: tuple[int, int, int] | None = None
+        self._delivered: tuple[object, ...] | None = None
         self._turn = asyncio.Lock()
         self.deciding = asyncio.Lock()
         """Held while this server makes a decision, so that a new release can't miss it."""
@@ -47,8 +47,13 @@ class Takedowns:
         if self._standings is None or self._standings.release != release:
             self._standings = Standings(service.warehouse, release)
         self._standings.follow()
-        # Each minute too, since articles expire.
-        state = release.number, len(self._standings.changes), int(wall() * 60)
+        # Each minute too, since articles expire and pins end.
+        state = (
+            release.number,
+            len(self._standings.changes),
+            self._standings.steering,
+            int(wall() * 60),
+        )
         if state != self._delivered:
             deliver_takedowns(service.warehouse, log.info, self._standings)
             self._delivered = state

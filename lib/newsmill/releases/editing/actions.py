@@ -8,11 +8,11 @@ from typing import Any
 from newsmill.errors import NewsmillError
 from newsmill.releases.editing import undoing
 from newsmill.releases.editing.checks import Checks
-from newsmill.releases.editing.outcomes import Conflict, NotFound, Outcome, Refused, minute, where
+from newsmill.releases.editing.outcomes import Conflict, NotFound, Outcome, Refused, describe, where
 from newsmill.warehouse.decisions.log import Action, Decision
 from newsmill.warehouse.decisions.public_view import PublicView
 from newsmill.warehouse.decisions.rules import CANCELED, WITHHELD
-from newsmill.warehouse.steering.labels import Label
+from newsmill.warehouse.steering.labels import ArticleLabels, Label
 from newsmill.warehouse.steering.order import MOST_FACTOR
 from newsmill.warehouse.store import Warehouse
 
@@ -26,8 +26,11 @@ class Editing:
     A change raises `Refused` if it can't be made. Otherwise the view's standings have it.
     """
 
-    def __init__(self, warehouse: Warehouse, view: PublicView) -> None:
-        self.warehouse, self.checks = warehouse, Checks(view)
+    def __init__(
+        self, warehouse: Warehouse, view: PublicView, labels: ArticleLabels | None = None
+    ) -> None:
+        """A server gives its `labels`. Otherwise they are read when they are needed."""
+        self.warehouse, self.checks = warehouse, Checks(view, labels)
         self._standings, self._log = view.standings, view.standings.decisions
 
     def pin(
@@ -50,7 +53,7 @@ class Editing:
     def unpin(
         self, article: str, placement: str | None = None, *, who: str, why: str | None = None
     ) -> Outcome:
-        is_pinned = any(key[:2] == ("pin", article) for key in self._log.pins_and_boosts())
+        is_pinned = any(pin.article_ids == [article] for pin in self._log.pins_and_boosts())
         name = article if is_pinned else self.checks.article(article)
         self._require("pin", name, placement or None)
         return Outcome(
@@ -139,13 +142,13 @@ class Editing:
         A takedown keeps only those of its articles that no later decision is about.
         """
         held: dict[int, list[str]] = {}
-        for name, decision in undoing.last_takedowns(self._log.all).items():
+        for name, decision in self._log.takedowns.copy().items():
             if decision.action != "restore":
                 held.setdefault(decision.number, []).append(name)
         found = [
             self._log.all[n - 1].model_copy(update={"article_ids": ids}) for n, ids in held.items()
         ]
-        return sorted([*found, *self._log.pins_and_boosts().values()], key=lambda d: -d.number)
+        return sorted([*found, *self._log.pins_and_boosts()], key=lambda d: -d.number)
 
     def history(
         self, article: str | None = None, limit: int | None = HISTORY, before: int | None = None
@@ -176,27 +179,23 @@ class Editing:
         return list(dict.fromkeys(filter(None, map(self.checks.restore_note, restored))))
 
     def _require(self, kind: str, name: str, placement: str | None) -> None:
+        """Refuse to remove a pin or a boost that is not in force."""
         self._log.follow()
-        placements = [key[2] for key in self._log.pins_and_boosts() if key[:2] == (kind, name)]
+        held = self._log.pins_and_boosts()
+        placements = [d.placement for d in held if d.subject == (kind, name, d.placement)]
+        if not placements:
+            field = "article_id" if kind == "pin" else "label"
+            raise NotFound(field, f"{name} has no {kind} in force.")
         if placement not in placements:
-            others = f" It has one {' and '.join(map(where, placements))}." if placements else ""
-            field = "placement" if others else "article_id" if kind == "pin" else "label"
-            raise NotFound(
-                field, f"{name} has no {kind} {where(placement) if others else 'in force'}.{others}"
-            )
+            others = f"It has one {' and '.join(map(where, placements))}."
+            raise NotFound("placement", f"{name} has no {kind} {where(placement)}. {others}")
 
     def _require_free(self, name: str, position: int, placement: str | None) -> None:
-        for (_, other, own_placement), pin in self._log.pins_and_boosts().items():
-            if (
-                (pin.position, own_placement) == (position, placement)
-                and other != name
-                and pin.until
-            ):
-                raise Conflict(
-                    "position",
-                    f"{pin.who} pinned {other} at position {position} {where(placement)} until "
-                    f"{minute(pin.until)}. Remove that pin, or choose another position.",
-                )
+        for pin in self._log.pins_and_boosts():
+            if (pin.position, pin.placement) == (position, placement) and pin.article_ids != [name]:
+                holder = f"Position {position} is taken, by decision {pin.number} of {pin.who}."
+                cure = "Remove that pin, or choose another position."
+                raise Conflict("position", f"{holder} {describe(pin)} {cure}")
 
 
 def signature(who: str, why: str | None) -> dict[str, str | None]:

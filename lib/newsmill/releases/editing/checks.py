@@ -21,7 +21,6 @@ from newsmill.warehouse.decisions.rules import (
     USABLE,
     WITHHELD,
     Standing,
-    Statement,
 )
 from newsmill.warehouse.schemas import BLOCKED, FOREVER
 from newsmill.warehouse.steering.filters import Filter
@@ -33,7 +32,8 @@ SECTIONS = (InputSettings, PlacementSettings)
 
 
 class Checks:
-    def __init__(self, view: PublicView) -> None:
+    def __init__(self, view: PublicView, labels: ArticleLabels | None) -> None:
+        self._given_labels = labels
         self._view, self._standings = view, view.standings
 
     def articles(self, words: list[str]) -> list[str]:
@@ -146,10 +146,19 @@ class Checks:
 
     @cached_property
     def _labels(self) -> ArticleLabels:
+        if self._given_labels:
+            return self._given_labels
         labels = ArticleLabels(self._view)
+        labels.declare(self._settings[InputSettings].attribute_paths)
+        # Roughly what servers know, since these labels only lead to a warning or admit a field.
         for row in Arrivals(self._view).posted():
-            if Statement.of(row).is_described:
-                labels.revise(row)
+            attributes = [text for text in row.get("attributes") or () if text.partition(":")[2]]
+            given = {
+                column: value
+                for column, value in (row | {"attributes": attributes}).items()
+                if value
+            }
+            labels.revise(labels.row(row["article_id"]) | given)
         return labels
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from newsmill.releases.editing.checks import Checks
 from newsmill.releases.editing.outcomes import Conflict
-from newsmill.warehouse.decisions.log import STATUSES, Decision, DecisionLog
+from newsmill.warehouse.decisions.log import Decision, DecisionLog
 from newsmill.warehouse.decisions.rules import CANCELED, Standing
 
 SETTING = {"action", "article_ids", "label", "placement", "position", "factor", "until"}
@@ -18,10 +18,9 @@ def inverse(
     if decision.action == "cancel":
         raise Conflict("number", "A cancellation is final. Publish the article under a new id.")
     if decision.subject:
-        return _earlier_setting(decision, log), []
-    later = last_takedowns(log.all[decision.number :])
+        return _earlier_setting(decision, log.by_subject[decision.subject]), []
     obstacles = {
-        name: _obstacle(decision, name, standing, later.get(name))
+        name: _obstacle(decision, name, standing, log.takedowns[name])
         for name, standing in checks.standings(decision.article_ids).items()
     }
     notes = list(filter(None, obstacles.values()))
@@ -31,18 +30,11 @@ def inverse(
     return {"action": action, "article_ids": ids}, notes
 
 
-def last_takedowns(decisions: list[Decision]) -> dict[str, Decision]:
-    """Give each article's last withdrawal, cancellation or restoration."""
-    # A cancellation is final, so it counts as the last.
-    own = sorted((d for d in decisions if d.action in STATUSES), key=lambda d: d.action == "cancel")
-    return {name: decision for decision in own for name in decision.article_ids}
-
-
-def _earlier_setting(decision: Decision, log: DecisionLog) -> dict[str, Any]:
-    own = [other for other in log.all if other.subject == decision.subject]
+def _earlier_setting(decision: Decision, own: list[Decision]) -> dict[str, Any]:
+    """`own` are all decisions with its subject."""
     if _setting(own[-1]) != _setting(decision):
         raise Conflict("number", _overtaken(decision, own[-1]))
-    place = own.index(decision)
+    place = [other.number for other in own].index(decision.number)
     before = _setting(own[place - 1]) if place else _removal(decision)
     if before == _setting(decision):
         raise Conflict("number", f"Undoing decision {decision.number} would change nothing now.")
@@ -61,14 +53,12 @@ def _removal(decision: Decision) -> dict[str, Any]:
     return decision.model_dump(include=SETTING) | nothing | {"action": action}
 
 
-def _obstacle(
-    decision: Decision, name: str, standing: Standing, later: Decision | None
-) -> str | None:
+def _obstacle(decision: Decision, name: str, standing: Standing, last: Decision) -> str | None:
     """An undo must not lift a takedown that someone else made, before or since."""
     if standing.status == CANCELED:
         return f"{name} is cancelled, which is final."
-    if later:
-        return f"{name}: {_overtaken(decision, later)}"
+    if last.number != decision.number:
+        return f"{name}: {_overtaken(decision, last)}"
     if name in decision.already_withheld:
         return f"{name} was already down before this decision. Restore it, if it may be shown."
     is_withheld_since = standing.withheld_at and standing.withheld_at > decision.decided_at

@@ -77,15 +77,18 @@ class _Bundle(BaseModel):
 
 
 class DecisionLog:
-    """The log, as far as it has been read. Any thread may use it."""
+    """The log, as far as it has been read. Any thread may use it, and only storage takes a lock."""
 
     def __init__(self, warehouse: Warehouse) -> None:
         self.all: list[Decision] = []
         """Oldest first, so decision 1 is at place 0. It only grows."""
+        self.by_subject: dict[Subject, list[Decision]] = {}
+        self.takedowns: dict[str, Decision] = {}
+        """Each article's cancellation, or else its last withdrawal or restoration."""
         self.steering = Steering()
         self._warehouse, self._lock = warehouse, threading.RLock()
         self._series = Series(warehouse.decisions, Decision, check=lambda: None)
-        self._latest: dict[Subject, Decision] = {}
+        self._held: list[Decision] = []
         self._bundled = 0
 
     def follow(self) -> None:
@@ -99,7 +102,7 @@ class DecisionLog:
                 with ThreadPoolExecutor(THREADS) as threads:
                     self.all.extend(threads.map(self._series.get, numbers))
             finally:
-                self._steer(self.all[known:])
+                self._index(self.all[known:])
 
     def append(
         self, action: Action, check: Callable[[], None] = lambda: None, **fields: Any
@@ -117,37 +120,36 @@ class DecisionLog:
                 decision = Decision(number=number, action=action, decided_at=at, **fields)
                 if self._series.create(decision):
                     self.all.append(decision)
-                    self._steer([decision])
+                    self._index([decision])
                     self._write_bundle()
                     return decision
 
-    def pins_and_boosts(self) -> dict[Subject, Decision]:
+    def pins_and_boosts(self) -> list[Decision]:
         """Give those that have neither been removed nor ended, oldest first."""
         now = datetime.now(UTC)
-        with self._lock:
-            return {
-                subject: last
-                for subject, last in self._latest.items()
-                if last.action in ("pin", "boost") and not last.has_ended(now)
-            }
+        return [decision for decision in self._held if not decision.has_ended(now)]
 
-    def _steer(self, new: list[Decision]) -> None:
-        if not (steering := [(d.subject, d) for d in new if d.subject]):
-            return
-        for subject, decision in steering:
-            self._latest.pop(subject, None)
-            self._latest[subject] = decision
-        held = self.pins_and_boosts().values()
-        self.steering = Steering(
-            tuple(
-                Pin(d.article_ids[0], d.position, d.until, d.placement) for d in held if d.position
-            ),
-            tuple(
-                Boost(parse(d.label), d.factor, d.until, d.placement)
-                for d in held
-                if d.label and d.factor
-            ),
-        )
+    def _index(self, new: list[Decision]) -> None:
+        for decision in new:
+            if subject := decision.subject:
+                self.by_subject.setdefault(subject, []).append(decision)
+                continue
+            for name in decision.article_ids:
+                if name not in self.takedowns or self.takedowns[name].action != "cancel":
+                    self.takedowns[name] = decision
+        if any(decision.subject for decision in new):
+            self._steer()
+
+    def _steer(self) -> None:
+        latest = (own[-1] for own in self.by_subject.values())
+        self._held = sorted((d for d in latest if d.position or d.factor), key=lambda d: d.number)
+        pins, boosts = [], []
+        for held in self.pins_and_boosts():
+            if held.position:
+                pins.append(Pin(held.article_ids[0], held.position, held.until, held.placement))
+            elif held.label and held.factor:
+                boosts.append(Boost(parse(held.label), held.factor, held.until, held.placement))
+        self.steering = Steering(tuple(pins), tuple(boosts))
 
     def _last_number(self, is_first: bool) -> int:
         """Ask for single records, which costs less than a listing of thousands."""

@@ -154,7 +154,8 @@ def add(routes: APIRouter, service: Service, follower: Follower) -> None:
             fault = {"field": error.field, "detail": str(error)}
             return JSONResponse(fault, STATUSES.get(type(error), 422))
         except (NewsmillError, OSError) as error:
-            return JSONResponse({"detail": f"Nothing was decided: {error}"}, 503)
+            detail = f"The decision may not hold. Send it again later. The cause: {error}"
+            return JSONResponse({"detail": detail}, 503)
         return json_answer(Decided(message=done.message, notes=done.notes, decision=done.decision))
 
     @routes.put("/pins/{article_id:id}")
