@@ -148,8 +148,12 @@ class Settings:
 
     def _replace(self, name: str, changes: Mapping[str, Any], origin: str) -> None:
         current = self._sections[name]
+        values = {**dict(current), **changes}
+        if current.entry:
+            # None removes a named entry.
+            values = {key: value for key, value in values.items() if value is not None}
         try:
-            self._sections[name] = type(current)(**{**dict(current), **changes})
+            self._sections[name] = type(current)(**values)
         except ValidationError as error:
             fault = error.errors()[0]
             place = ".".join([name, *map(str, fault["loc"][: 2 if current.entry else 1])])

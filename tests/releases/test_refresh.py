@@ -151,6 +151,17 @@ def test_a_slow_run_never_brings_back_what_a_refresh_withdrew(stubbed):
     assert stubbed.listed() == ARTICLES - {"a1"}
 
 
+def test_a_slow_run_takes_over_the_placements_that_a_refresh_added_and_removed(stubbed):
+    stubbed.do("refresh", settings={"placements.old.length": 3, "placements.kept.length": 4})
+    run_session, slow = session_of(stubbed.warehouse)
+    slow.kept_from = stubbed.release.number
+    changes = {"placements.old": None, "placements.new.length": 5}
+    newsmill.refresh(stubbed.address, until=LATER, settings=changes, quiet=True)
+    placements = stubbed.warehouse.runs.get(publisher.publish(run_session, slow).run).settings
+    lengths = {name: own["length"] for name, own in placements["placements"].items()}
+    assert lengths == {"kept": 4, "new": 5}
+
+
 def test_synthetic_desks_read_on(stub_catalog, tmp_path):
     wire = write(tmp_path / "old.jsonl", [story(n, -500 * n, body=None) for n in range(1, 21)])
     newsmill.run(tmp_path / "w", articles=wire, until=NOW, synthetic_users=4, quiet=True)

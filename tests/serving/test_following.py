@@ -142,11 +142,11 @@ def test_an_event_that_cannot_be_logged_is_neither_acknowledged_nor_counted(site
 def test_forget_reaches_the_tables_the_counts_and_the_log(site, server, capsys):
     server.post("clicks", click("u0", "x", 1), click("u1", "x", 1))
     server.post("impressions", shown("u0", "x", 1))
-    assert server.answer("u0") != server.answer("stranger")
+    assert server.items("u0") != server.items("stranger")
     assert command(capsys, "forget", "u0", "-w", site.warehouse.root.address)[0] == 0
     wait_for(lambda: not server.reads("u0"), seconds=60)
     server.post("clicks", click("u0", "a1", 2))
-    assert server.answer("u0") == server.answer("stranger")
+    assert server.items("u0") == server.items("stranger")
     wait_for(lambda: server.server_state.published.erased, seconds=60)
     assert server.count("x", "clicks", 1) == pytest.approx([1] * 6)
     events = logged(site.warehouse)
@@ -157,7 +157,7 @@ def test_a_reader_is_a_stranger_as_soon_as_forget_has_begun(site, server):
     server.post("clicks", click("u0", "x", 1))
     site.warehouse.forgotten.add("u0")
     wait_for(lambda: not logged(site.warehouse)["clicks"], seconds=60)
-    assert server.answer("u0") == server.answer("stranger")
+    assert server.items("u0") == server.items("stranger")
 
 
 def test_the_front_page_stops_offering_a_reader_as_soon_as_forget_has_begun(site, server):

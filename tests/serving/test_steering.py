@@ -12,6 +12,7 @@ PLACEMENTS = {
     "section": {"length": 4, "require": ["category:{article.category}"]},
     "mixed": {"max_per_category": 2, "category_caps": {"section-1": 1}},
     "odd": {"boosts": {"category:section-1": 100}},
+    "leaky": {"without": ["payd:true"]},
     "members": {"require": ["paid:false", "paid:{reader.member}"]},
 }
 
@@ -79,6 +80,10 @@ def test_related_articles_take_filters_and_a_reader(server):
             "without: Articles have no field 'payd'. Did you mean paid?",
         ),
         ({"max_age_hours": "nan"}, "max_age_hours: give a number above 0."),
+        (
+            {"placement": "leaky"},
+            "placement: mend [placements.leaky]. Articles have no field 'payd'. Did you mean paid?",
+        ),
         ({"placement": "fre"}, "placement: there is none named 'fre': give free."),
         ({"placement": "section"}, "article: the placement section stands under one: give its id."),
     ],

@@ -21,6 +21,7 @@ from newsmill.warehouse.decisions.log import copy_to_inputs
 from newsmill.warehouse.decisions.standings import Standings
 from newsmill.warehouse.records import Release, Run
 from newsmill.warehouse.schemas import ARTICLES, INPUTS, RESTRICTIONS
+from newsmill.warehouse.steering.placements import PlacementSettings
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import current_release
 
@@ -183,10 +184,13 @@ def _overtaken(run_session: RunSession, run: Run, current: Release) -> Run | Non
         is_kept = run.kept_from in releases.numbers()
         then = _settings_of(run_session, releases.get(run.kept_from)) if is_kept else run.settings
         for section, values in stored_settings.lasting(_settings_of(run_session, current)).items():
-            for key, value in values.items():
-                before, own = (s.get(section, {}).get(key, value) for s in (then, run.settings))
-                if value not in (before, own):
-                    run_session.settings.update({section: {key: value}}, "the current release")
+            before, own = then.get(section, {}), run.settings.get(section, {})
+            # A placement comes and goes. Any other key is missing only from an older release.
+            is_open = section == PlacementSettings.section
+            for key in values.keys() | before.keys() if is_open else values.keys() & before.keys():
+                if values.get(key) not in (before.get(key), own.get(key)):
+                    change = {section: {key: values.get(key)}}
+                    run_session.settings.update(change, "the current release")
                     changed = True
     return _caught_up(run_session, run, current) or (
         run_session.pin(run.commit, run.until) if changed else None

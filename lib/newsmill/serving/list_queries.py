@@ -11,6 +11,7 @@ from newsmill.ranking.candidates import Moment
 from newsmill.serving.lists import ListRequest
 from newsmill.serving.server_state import ServerState
 from newsmill.warehouse.steering.filters import EVERYTHING, Filter
+from newsmill.warehouse.steering.labels import UnknownField
 from newsmill.warehouse.steering.order import Steering
 from newsmill.warehouse.steering.placements import Placement
 
@@ -33,7 +34,7 @@ class ListQuery:
 
 class BadQuery(InputError):
     def __init__(self, parameter: str, cause: str) -> None:
-        super().__init__(f"{parameter}: {cause}.")
+        super().__init__(f"{parameter}: {cause}")
         self.parameter, self.cause = parameter, cause
 
 
@@ -72,6 +73,11 @@ def _placement(query: ListQuery, server_state: ServerState) -> Placement:
         close = difflib.get_close_matches(query.placement, known, 1) or known
         cure = f"give {' or '.join(close)}" if known else "add [placements.NAME] to the settings"
         raise BadQuery("placement", f"there is none named {query.placement[:100]!r}: {cure}")
+    try:
+        known[query.placement].check(server_state.article_index.masks.labels)
+    except UnknownField as error:
+        # A misspelt paywall must not pass for one that nothing is behind.
+        raise BadQuery("placement", f"mend [placements.{query.placement}]. {error}") from None
     if known[query.placement].references("article") and not query.article:
         raise BadQuery("article", f"the placement {query.placement} stands under one: give its id")
     return known[query.placement]

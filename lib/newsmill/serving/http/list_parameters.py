@@ -48,7 +48,7 @@ def _labels(name: str, request: Request, known: ArticleLabels) -> list[Label]:
         for label in labels:
             known.check(label.field)
     except (ValueError, UnknownField) as error:
-        raise Refusal(name, str(error).rstrip(".")) from None
+        raise Refusal(name, str(error)) from None
     return labels
 
 

@@ -50,7 +50,7 @@ def answer(request: Request, refusal: Refusal) -> Response:
     if _is_browser(request):
         cause = ADVICE[401] if refusal.status == 401 else refusal.cause
         return _page(request, refusal.status, cause, headers, refusal.field)
-    detail = f"{refusal.field}: {refusal.cause}."
+    detail = f"{refusal.field}: {refusal.cause}{'.' * (refusal.cause[-1] not in '.?')}"
     return JSONResponse({"field": refusal.field, "detail": detail}, refusal.status, headers)
 
 
