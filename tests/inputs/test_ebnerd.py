@@ -5,6 +5,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from newsmill.warehouse.schemas import QUOTED
+
 NINE, TEN = (datetime(2023, 5, 21, hour, tzinfo=UTC) for hour in (9, 10))
 IDS = pa.large_list(pa.int32())
 BEHAVIOURS = {
@@ -24,7 +26,7 @@ def parquet(columns):
 
 
 def values(rows):
-    unused = {"dwell_seconds", "weight"}
+    unused = {"dwell_seconds", "weight", *QUOTED.names}
     return [tuple(row[name] for name in row if name not in unused) for row in rows]
 
 

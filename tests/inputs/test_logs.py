@@ -9,11 +9,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from newsmill.inputs.files import input_file
+from newsmill.warehouse.event_log.request_ids import issue
+from newsmill.warehouse.schemas import QUOTED
 
 IDS = [("007", "1e5"), ("NA", "-9223372036854775808"), ("Jörg", "nil")]
 CLEAN = "user_id,article_id,clicked_at\n" + "".join(f"{u},{a},1741000000\n" for u, a in IDS)
 TIME = datetime(2025, 3, 3, 11, 6, 40, tzinfo=UTC)
-UNSAID = dict.fromkeys(["position", "dwell_seconds", "weight"])
+UNSAID = dict.fromkeys(["position", "dwell_seconds", "weight", *QUOTED.names])
 CLICKS = [{"user_id": u, "article_id": a, "clicked_at": TIME, **UNSAID} for u, a in IDS]
 RECORDS = [{"userId": u, "item": {"id": a}, "ts": 1741000000} for u, a in IDS]
 SHOWN = "impression_id,user_id,shown_at,article_id,position,clicked\n"
@@ -110,6 +112,29 @@ def test_a_compressed_file_that_is_cut_short_keeps_its_whole_rows(read):
     assert [int(c["user_id"]) for c in found.clicks] == list(range(len(found.clicks)))
     assert len(found.clicks) > 10000
     assert list(found.reasons.values()) == ["the file is cut short or damaged: copy it again"]
+
+
+def test_a_log_may_quote_a_request_id_or_name_a_placement(read):
+    id = issue(
+        7, "home", [{"article_id": "a", "pinned": True}, {"article_id": "b", "chance": 0.05}]
+    )
+    rows = [
+        f"a,1, {id} ,",
+        f"b,0,{id},",
+        f"c,0,{id},side",
+        "d,0,the-sites-own, mail ",
+        "e,0,x,NULL",
+    ]
+    text = "user,time,item,clicked,Request ID,placement\n"
+    found = read(text + "".join(f"u,1741000000,{row}\n" for row in rows), "impressions")
+    assert [tuple(map(row.get, QUOTED.names)) for row in found.impressions + found.clicks] == [
+        (id, "home", True, None),
+        (id, "home", False, 0.05),
+        (id, "side", False, None),
+        (None, "mail", None, None),
+        (None, None, None, None),
+        (id, "home", True, None),
+    ]
 
 
 def test_clicked_impressions_are_clicks_too(read):

@@ -1,5 +1,7 @@
 from datetime import UTC, datetime
 
+from newsmill.warehouse.schemas import QUOTED
+
 NEWS = (
     'N1\tnews\tnewsus\t"We won\tAn abstract.\thttps://example.org/1\t[{"Label": "A"}]\t[]\n'
     'N2\tsports\t\t"Quoted whole"\t\t\t\t\n'
@@ -12,7 +14,7 @@ BEHAVIOURS = (
 
 
 def values(rows):
-    unused = {"dwell_seconds", "weight"}
+    unused = {"dwell_seconds", "weight", *QUOTED.names}
     return [tuple(row[name] for name in row if name not in unused) for row in rows]
 
 

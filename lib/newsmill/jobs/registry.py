@@ -36,6 +36,7 @@ from newsmill.jobs.readers.attributes import readers
 from newsmill.jobs.readers.attribution import impression_clicks
 from newsmill.jobs.readers.crawlers import crawlers
 from newsmill.jobs.readers.holdout import holdout
+from newsmill.jobs.readers.performance import performance
 from newsmill.jobs.readers.pickup_clicks import pickup_clicks
 from newsmill.jobs.readers.pickups import pickups
 from newsmill.jobs.readers.reads import reads
@@ -56,6 +57,7 @@ JOBS: tuple[Job, ...] = (
     impression_clicks,
     corpus_profile,
     crawlers,
+    performance,
     knowledge_base,
     entities,
     relevance,

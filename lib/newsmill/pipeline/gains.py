@@ -6,11 +6,10 @@ from datetime import datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from newsmill.pipeline.periods import Periods
 from newsmill.pipeline.pruning import count_rows, files_during
-from newsmill.warehouse.among import column_ranges
+from newsmill.warehouse.file_times import row_groups_during
 from newsmill.warehouse.markers import microseconds
 from newsmill.warehouse.records import Version
 from newsmill.warehouse.store import Warehouse
@@ -87,17 +86,12 @@ class Gain:
     def _between_cutoffs(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """Read only those row groups of the files that both have whose times reach in between."""
         first, last = sorted([self.since, self.until])
-        start, end = microseconds(first), microseconds(last)
-        time, known = pc.field(self._column), set(self.then.paths)
-        files = files_during(self.warehouse, self.now, Periods(((start, end),)))
-        schema = self.warehouse.selected(self.now, columns)
-        for path in filter(known.__contains__, files.paths):
-            with self.warehouse.open(files, path) as stream:
-                parquet = pq.ParquetFile(stream)
-                for group, bounds in enumerate(column_ranges(parquet, self._column)):
-                    if bounds is None or (bounds[0] < end and start <= bounds[1]):
-                        rows = parquet.read_row_group(group, schema.names).cast(schema)
-                        yield rows.filter((time >= first) & (time < last))
+        span = microseconds(first), microseconds(last)
+        files = files_during(self.warehouse, self.now, Periods((span,)))
+        shared = files.only(list(filter(set(self.then.paths).__contains__, files.paths)))
+        time = pc.field(self._column)
+        for rows in row_groups_during(self.warehouse, shared, [span], columns):
+            yield rows.filter((time >= first) & (time < last))
 
 
 def _without(version: Version, paths: Collection[str]) -> Version:

@@ -8,6 +8,7 @@ from newsmill.pipeline.source import source_digest
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.schemas import (
     IMPRESSIONS,
+    PLACEMENT_COUNTS,
     READERS,
     RECOMMENDATIONS,
     RELEVANCE,
@@ -16,8 +17,8 @@ from newsmill.warehouse.schemas import (
 )
 
 FRESH = {
-    output.name
-    for output in (TRENDING, RECOMMENDATIONS, READERS, SEARCH_INDEX, RELEVANCE, IMPRESSIONS)
+    *(output.name for output in (TRENDING, RECOMMENDATIONS, READERS, SEARCH_INDEX, RELEVANCE)),
+    *(output.name for output in (IMPRESSIONS, PLACEMENT_COUNTS)),
 }
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from newsmill.ranking.candidates import Moment
 from newsmill.ranking.state.histories import Histories
-from newsmill.serving import checkpoints, request_ids
+from newsmill.serving import checkpoints
 from newsmill.serving.checkpoints import Checkpoint
 from newsmill.serving.clock import wall
 from newsmill.serving.events import link_of, shows_interest
@@ -26,7 +26,7 @@ from newsmill.serving.stores.stream import Message, joined
 from newsmill.serving.stores.valkey_store import StoreDown
 from newsmill.serving.stores.votes import ProcessVotes, SharedVotes
 from newsmill.serving.texts import Analysed, TextFeatures, version_key
-from newsmill.warehouse.event_log import log_lines
+from newsmill.warehouse.event_log import log_lines, request_ids
 from newsmill.warehouse.event_log.log_files import Chunk, writer_of
 from newsmill.warehouse.event_log.log_reader import Event, Kind, LogWriter
 from newsmill.warehouse.markers import Markers
@@ -225,7 +225,7 @@ class Service:
         if request.article is None:
             return None
         reader = self.reader(user) if user else Histories.empty(1)
-        return self._answer(self.server_state.lists.related(reader, request), None)
+        return self._answer(self.server_state.lists.related(reader, request), "related")
 
     def numbers(self, ids: Sequence[str]) -> list[int]:
         known = self.server_state.article_index.numbers

@@ -130,6 +130,10 @@ ARTICLE_VERSIONS = Table(
     ),
     time_column="updated_at",
 )
+# What a click or an impression says of the list that it came from. `pinned` and `chance` are read
+# from the request id: `chance` is the probability with which an explored article was shown.
+QUOTED = columns(request_id=TEXT, placement=TEXT, pinned=FLAG, chance=REAL)
+_QUOTED = dict(zip(QUOTED.names, QUOTED.types, strict=True))
 # `position` orders a reader's undated history, from 0. It is null where there is a time.
 # `weight` is that of the row's event type. It is null for an ordinary click.
 CLICKS = Table(
@@ -141,6 +145,7 @@ CLICKS = Table(
         position=INTEGER,
         dwell_seconds=REAL,
         weight=REAL,
+        **_QUOTED,
     ),
     time_column="clicked_at",
 )
@@ -153,6 +158,7 @@ IMPRESSIONS = Table(
         article_id=TEXT,
         position=INTEGER,
         clicked=FLAG,
+        **_QUOTED,
     ),
     time_column="shown_at",
 )
@@ -318,6 +324,14 @@ ARTICLE_COUNTS = Table(
         counted_at=TIME,
     ),
 )
+
+# `kind` is ranked, pinned or explored. Only the rows of pins name their article.
+PLACEMENT_COUNTS = Table(
+    "placement_counts",
+    columns(hour=TIME, placement=TEXT, kind=TEXT, article_id=TEXT, showings=LONG, clicks=LONG),
+)
+# When each article was last shown in each placement. That is null for lists that named none.
+LAST_SHOWINGS = Table("last_showings", columns(placement=TEXT, article_id=TEXT, shown_at=TIME))
 
 # What the editors' rules keep out of every list, with the setting that does.
 BLOCKED = Table("blocked", columns(article_id=TEXT, rule=TEXT))

@@ -11,6 +11,8 @@ from newsmill.releases.upkeep.folding import fold
 from newsmill.warehouse.event_log.log_files import LogFile
 from newsmill.warehouse.event_log.log_lines import encode
 from newsmill.warehouse.event_log.log_reader import LogReader, LogWriter
+from newsmill.warehouse.event_log.request_ids import issue
+from newsmill.warehouse.schemas import QUOTED
 from newsmill.warehouse.store import Warehouse
 from served import at, click, release_after, shown
 
@@ -43,6 +45,21 @@ def stored(warehouse, table, *columns):
     version = warehouse.input_version(table, warehouse.commits.last_number())
     rows = warehouse.read_table(version, list(columns)).to_pylist()
     return sorted((tuple(row.values()) for row in rows), key=str)
+
+
+def test_what_events_quote_is_stored_once_though_a_repeat_leaves_it_out(store, warehouse):
+    id = issue(3, "home", [{"article_id": "a", "pinned": True}, {"article_id": "b", "chance": 0.1}])
+    writer, first = LogWriter(warehouse, None), shown("bob", "ab", 3, [])
+    writer.append("impressions", [first | {"request_id": id}])
+    writer.append("clicks", [click("ann", "b", 1) | {"placement": "mail"}])
+    store()
+    writer.append("impressions", [first | {"at": at(4), "clicked": ["b"]}])
+    store()
+    assert stored(warehouse, "impressions", "article_id", "clicked", *QUOTED.names) == [
+        ("a", False, id, "home", True, None),
+        ("b", True, id, "home", False, 0.1),
+    ]
+    assert stored(warehouse, "clicks", "user_id", "placement") == [("ann", "mail"), ("bob", None)]
 
 
 def test_the_log_is_taken_once_in_the_commit_of_the_given_files(store, warehouse, tmp_path):

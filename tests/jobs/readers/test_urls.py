@@ -7,6 +7,7 @@ from newsmill.jobs.readers.urls import click_urls
 from newsmill.pipeline.frames import collect
 from newsmill.pipeline.job import NothingToDo, StartOver
 from newsmill.pipeline.window import WindowSettings
+from newsmill.warehouse.event_log.request_ids import issue
 from newsmill.warehouse.schemas import ARTICLES, CLICKS
 
 CATALOGUE = {
@@ -62,6 +63,17 @@ def test_urls_match_whatever_their_tracking_and_the_rate_is_reported(frame, arti
     rows = collect(click_urls(log(frame, [*LOGGED, *kept]), articles, context)[0]).to_pylist()
     assert {row["user_id"]: row["article_id"] for row in rows} == LOGGED | {id: id for id in kept}
     assert "12 of 18 clicks that name a URL (66.7%)" in context.notes[0]
+
+
+def test_a_click_on_a_url_is_known_as_pinned_or_explored_once_it_is_matched(frame, context):
+    id = issue(
+        1, "home", [{"article_id": "a", "pinned": True}, {"article_id": "b", "chance": 0.25}]
+    )
+    clicks = [{"article_id": f"/{name}", "request_id": id, "pinned": False} for name in "abc"]
+    articles = frame(ARTICLES, [{"article_id": name, "url": f"/{name}"} for name in "abc"])
+    rows = click_urls(frame(CLICKS, clicks), articles, context)[0].collect()
+    found = {row.article_id: (row.pinned, row.chance) for row in rows}
+    assert found == {"a": (True, None), "b": (False, 0.25), "c": (False, None)}
 
 
 @pytest.mark.parametrize("id", ["bridge", "https://example.org/by-id"])

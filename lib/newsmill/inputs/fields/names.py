@@ -108,6 +108,8 @@ LOG_NAMES = _names(
     " event_timestamp ts datetime viewed_at read_at occurred_at"
     " zeitstempel time created_at date datum",
     impression_id="impression request_id",
+    request_id="",
+    placement="",
     shown_ids="article_ids_inview",
     position="rank slot pos",
     clicked="is_clicked was_clicked is_click has_clicked click geklickt label clicks",

@@ -1,7 +1,8 @@
 """Deduplicates impressions that were sent more than once.
 
 Two are the same if their reader, id and list are equal. Their times may differ, since the server
-stamps an undated one on arrival. The first time is kept, and so are the clicks of all copies.
+stamps an undated one on arrival. The first time is kept, and so are the clicks of all copies,
+and what any of them quotes.
 """
 
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from datetime import timedelta
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from newsmill.warehouse.schemas import CLICKS, IMPRESSIONS, ORIGIN
+from newsmill.warehouse.schemas import CLICKS, IMPRESSIONS, ORIGIN, QUOTED
 
 # How far from a new impression's time to search for stored copies.
 REACH = timedelta(days=1)
@@ -20,10 +21,9 @@ _COLUMNS = [*IMPRESSIONS.schema.names, ORIGIN]
 
 
 def once_each(given: DataFrame) -> DataFrame:
-    """Merge the rows that differ at most in `clicked`."""
-    return given.groupBy(*_VISIT, "shown_at", *_ENTRY).agg(
-        F.max("clicked").alias("clicked"), F.min(ORIGIN).alias(ORIGIN)
-    )
+    """Merge the rows that differ at most in `clicked` and in what they quote."""
+    said = (F.max(name).alias(name) for name in ("clicked", *QUOTED.names))
+    return given.groupBy(*_VISIT, "shown_at", *_ENTRY).agg(*said, F.min(ORIGIN).alias(ORIGIN))
 
 
 def sendings(given: DataFrame, stored: DataFrame) -> DataFrame:
@@ -54,6 +54,7 @@ def sendings(given: DataFrame, stored: DataFrame) -> DataFrame:
         first["shown_at"].alias("first_at"),
         first[ORIGIN].alias("first_origin"),
         F.when(~F.max(is_open).over(same_entry), label).alias("label"),
+        *(F.max(name).over(same_entry).alias(f"merged_{name}") for name in QUOTED.names),
     )
 
 
@@ -78,7 +79,8 @@ class Resent:
         late = self.rows.where(is_late)
 
         def dated(time: str) -> DataFrame:
-            return late.select("user_id", "article_id", F.col(time).alias("clicked_at"), ORIGIN)
+            clicked_at = F.col(time).alias("clicked_at")
+            return late.select("user_id", "article_id", clicked_at, *QUOTED.names, ORIGIN)
 
         others = clicks.join(dated("shown_at"), CLICKS.schema.names[:3], "left_anti")
         return others.unionByName(dated("first_at"), allowMissingColumns=True)
@@ -91,5 +93,6 @@ class Resent:
             "shown_at": F.col("first_at"),
             "clicked": F.col("label"),
             ORIGIN: F.col("first_origin"),
+            **{name: F.col(f"merged_{name}") for name in QUOTED.names},
         }
         return self.rows.withColumns(merged).select(_COLUMNS)

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import groupby
+from itertools import chain, groupby, islice
 
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from newsmill.inputs.ingest.parse import TASK_BYTES, Parsed, Staged
 from newsmill.inputs.records import Output, reject
-from newsmill.warehouse.event_log import log_lines
+from newsmill.warehouse.event_log import log_lines, log_tables
 from newsmill.warehouse.event_log.log_files import LogFile, kind_of, listed
 from newsmill.warehouse.event_log.log_ledger import IngestedOffsets, ledger_row
 from newsmill.warehouse.event_log.log_lines import POSTED, Damaged, Event, Kind
@@ -18,8 +18,6 @@ from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.schemas import (
     ALIASES,
     ARTICLES,
-    CLICKS,
-    IMPRESSIONS,
     READER_STATEMENTS,
     SOURCES,
     TEXTS,
@@ -30,6 +28,7 @@ from newsmill.warehouse.store import Warehouse
 
 # A file in remote storage may hold a single line, and each file costs a request.
 TASK_FILES = 200
+BATCH_EVENTS = 10_000
 _RECEIVED = Table(ARTICLES.name, ARTICLES.schema.append(pa.field("received_at", TIME)))
 _NO_LABELS = {field.name: () for field in ARTICLES.schema if field.type == TEXTS}
 
@@ -121,57 +120,44 @@ def _packed(parts: list[Part]) -> list[list[Part]]:
 def _stage(task: int, parts: list[Part], log: Folder, staging: Folder) -> StagedLog:
     staged_log = StagedLog(parts[-1].file.stream, parts[-1].file.end, Parsed(argument=None))
     with Staged(task, staging, staged_log.parsed) as staged:
-        for part in parts:
-            for table, rows in _read(part, log, staged_log):
-                staged_log.parsed.stats.count(staged_log.stream, table, rows)
-                staged.add(table, rows)
+        rejects: list[Output] = []
+        events = (event for part in parts for event in _read(part, log, staged_log, rejects))
+        batches = iter(lambda: list(islice(events, BATCH_EVENTS)), [])
+        outputs = (output for batch in batches for output in _rows(parts[0].file.kind, batch))
+        for table, rows in chain(outputs, rejects):
+            staged_log.parsed.stats.count(staged_log.stream, table, rows)
+            staged.add(table, rows)
         staged.flush()
     return staged_log
 
 
-def _read(part: Part, log: Folder, staged_log: StagedLog) -> Iterator[Output]:
+def _read(part: Part, log: Folder, staged_log: StagedLog, rejects: list[Output]) -> Iterator[Event]:
     file, source = part.file, f"{log.address}/{part.file.name}"
     if part.offset < file.start:
         lost = f"the {file.start - part.offset:,} bytes before it in the server's log are missing"
-        yield reject(source, None, lost)
+        rejects.append(reject(source, None, lost))
     start = max(part.offset, file.start)
     for offset, line in log_lines.lines(log_lines.whole(file.read(log, start)), start):
         try:
             event = log_lines.decode(file.kind, line)
         except Damaged as error:
-            yield reject(source, f"byte {offset - file.start}", str(error))
+            rejects.append(reject(source, f"byte {offset - file.start}", str(error)))
             continue
         time = log_lines.time_of(file.kind, event)
         staged_log.events, staged_log.newest = (
             staged_log.events + 1,
             max(staged_log.newest or time, time),
         )
-        yield from _rows(file.kind, event)
+        yield event
 
 
-def _rows(kind: Kind, event: Event) -> Iterator[Output]:
+def _rows(kind: Kind, events: list[Event]) -> Iterator[Output]:
     if kind == "articles":
-        given = {name: value for name, value in event.items() if value is not None}
-        yield _RECEIVED, [{**_NO_LABELS, "source": POSTED, **given}]
-        return
-    user, time = event["user_id"], event["at"]
-    if kind == "aliases":
-        yield ALIASES, [event | {"joined_at": time}]
+        given = ({k: v for k, v in event.items() if v is not None} for event in events)
+        yield _RECEIVED, [{**_NO_LABELS, "source": POSTED, **own} for own in given]
+    elif kind == "aliases":
+        yield ALIASES, [event | {"joined_at": event["at"]} for event in events]
     elif kind == "readers":
-        yield READER_STATEMENTS, log_lines.statements_in(event)
-    elif kind == "clicks":
-        yield CLICKS, [event | {"clicked_at": time}]
+        yield READER_STATEMENTS, [row for event in events for row in log_lines.statements_in(event)]
     else:
-        clicked = event["clicked"]
-        visit = {"impression_id": event["impression_id"], "user_id": user, "shown_at": time}
-        rows = [
-            visit | {"article_id": id, "position": n, "clicked": _is_among(id, clicked)}
-            for n, id in enumerate(event["article_ids"])
-        ]
-        yield IMPRESSIONS, rows
-        if clicked:
-            yield CLICKS, [{"user_id": user, "article_id": a, "clicked_at": time} for a in clicked]
-
-
-def _is_among(article: str, clicked: list[str] | None) -> bool | None:
-    return None if clicked is None else article in clicked
+        yield from log_tables.tables(kind, events)

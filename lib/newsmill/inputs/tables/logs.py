@@ -14,7 +14,17 @@ from newsmill.inputs.files.input_file import File
 from newsmill.inputs.records import Output, RowFilter, Rows, Unreadable, wrong_flag
 from newsmill.inputs.tables import events
 from newsmill.warehouse.columns import with_nulls
-from newsmill.warehouse.schemas import ALIASES, CLICKS, IMPRESSIONS, INTEGER, LONG, REAL, TEXT
+from newsmill.warehouse.event_log import request_ids
+from newsmill.warehouse.schemas import (
+    ALIASES,
+    CLICKS,
+    IMPRESSIONS,
+    INTEGER,
+    LONG,
+    QUOTED,
+    REAL,
+    TEXT,
+)
 
 _OWN_COLUMNS = ["user_id", "article_id", "clicked_at", "position"]
 # Seconds, as in 75, 75.5, 75,5 or 75s, and a clock's reading, as in 1:15 or 00:01:15.
@@ -48,6 +58,9 @@ def convert(
     positions = pa.nulls(len(times), INTEGER)
     if has_positions:
         positions = cells.integers(column("position"), "position", row_filter, INTEGER)
+    quoted = {}
+    if fields.keys() & {"request_id", "placement"}:
+        quoted = _quoted(column("request_id"), column("placement"), articles)
     if file.kind == "clicks":
         _refuse_impressions(file, table, fields)
         if "rating" in fields and events.FIELD not in fields:
@@ -59,7 +72,7 @@ def convert(
             found["dwell_seconds"] = dwell
         if events.FIELD in fields and file.settings.event_weights:
             found["weight"] = events.weights(column(events.FIELD), file.settings)
-        clicks = with_nulls(found, CLICKS.schema)
+        clicks = with_nulls(found | quoted, CLICKS.schema)
         if row_filter.good.any():
             yield CLICKS, clicks if row_filter.good.all() else clicks.filter(row_filter.good)
         return
@@ -72,9 +85,24 @@ def convert(
         clicked = cells.words(column("clicked"), "clicked").is_valid()
     else:
         clicked = cells.flags(column("clicked"), "clicked", row_filter)
-    shown = pa.table([ids, users, times, articles, positions, clicked], schema=IMPRESSIONS.schema)
+    own = [ids, users, times, articles, positions, clicked]
+    found = dict(zip(IMPRESSIONS.schema.names, own, strict=False))
+    shown = with_nulls(found | quoted, IMPRESSIONS.schema)
     dwell = None if dwell is None else dwell.filter(row_filter.good)
     yield from with_clicks(shown.filter(row_filter.good), dwell)
+
+
+def _quoted(ids: pa.Array, placements: pa.Array, articles: pa.Array) -> dict[str, pa.Array]:
+    """Read what rows say of their lists. A value that can't be read costs no event."""
+
+    def trimmed(values: pa.Array, field: str) -> pa.Array:
+        if pa.types.is_nested(values.type):
+            return pa.nulls(len(values), TEXT)
+        text = pc.utf8_trim_whitespace(cells.texts(values, field))
+        return pc.if_else(cells.words(text, field).is_valid(), text, None)
+
+    names = pc.utf8_slice_codeunits(trimmed(placements, "placement"), 0, request_ids.MAX_PLACEMENT)
+    return request_ids.quoted(trimmed(ids, "request_id"), names, articles)
 
 
 def _refuse_impressions(file: File, table: pa.Table, fields: dict[str, str]) -> None:
@@ -177,7 +205,7 @@ def with_clicks(impressions: pa.Table, dwell: pa.Array | None = None) -> Iterato
     """Yield the impressions, and the clicked ones again as clicks."""
     if impressions.num_rows:
         yield IMPRESSIONS, impressions
-    found = {name: impressions[name] for name in ("user_id", "article_id")}
+    found = {name: impressions[name] for name in ("user_id", "article_id", *QUOTED.names)}
     found["clicked_at"] = impressions["shown_at"]
     if dwell is not None:
         found["dwell_seconds"] = dwell

@@ -110,7 +110,8 @@ def _impressions(table: pa.Table) -> pa.Table:
     visits = table.select(_BEHAVIOURS[:3]).take(owners(offsets))
     # MIND shuffles the shown articles, so their order says nothing about position.
     rest = [articles, pa.nulls(len(shown), INTEGER), pc.if_else(has_label, clicked, None)]
-    return pa.table([*visits.columns, *rest], schema=IMPRESSIONS.schema)
+    found = zip(IMPRESSIONS.schema.names, [*visits.columns, *rest], strict=False)
+    return with_nulls(dict(found), IMPRESSIONS.schema)
 
 
 def _histories(table: pa.Table) -> Iterator[Output]:

@@ -28,7 +28,7 @@ from newsmill.ranking.state.state import COUNTERS, MERGING, State
 from newsmill.warehouse.parts import Part, PartWriter
 from newsmill.warehouse.readers import histories
 from newsmill.warehouse.records import Files, Version
-from newsmill.warehouse.schemas import HISTORIES, Table
+from newsmill.warehouse.schemas import HISTORIES, QUOTED, Table
 from newsmill.warehouse.store import Warehouse
 
 # A map task holds its events in memory, at about 300 bytes each.
@@ -50,6 +50,7 @@ def count_events(
 ) -> tuple[Files, ...]:
     """Take frames of `clicks` and `impressions`. Write the state's tables as `tables` says."""
     events = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), logs)
+    events = events.drop(*QUOTED.names)
     time = F.col("clicked_at") if "clicked_at" in events.columns else F.lit(None).cast("timestamp")
     minutes = collect(events.groupBy(F.date_trunc("minute", time).alias("minute")).count())
     total, cores = sum(minutes["count"].to_pylist()), context.spark.sparkContext.defaultParallelism

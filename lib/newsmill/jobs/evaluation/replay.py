@@ -25,7 +25,16 @@ from newsmill.ranking.state.state import COUNTERS, State
 from newsmill.settings import Section, Settings
 from newsmill.warehouse.forgotten import microseconds
 from newsmill.warehouse.records import Files
-from newsmill.warehouse.schemas import CLICKS, HISTORIES, IMPRESSIONS, TEXT, TIME, Table, columns
+from newsmill.warehouse.schemas import (
+    CLICKS,
+    HISTORIES,
+    IMPRESSIONS,
+    QUOTED,
+    TEXT,
+    TIME,
+    Table,
+    columns,
+)
 from newsmill.warehouse.view import View
 
 # The state's tables as of `fit_until`, by their usual names.
@@ -33,8 +42,10 @@ AT_START = {HISTORIES.name: replace(HISTORIES, name="replay_histories")} | {
     counter.table.name: replace(counter.table, name=f"replay_{counter.name}")
     for counter in COUNTERS
 }
-REPLAY_READS = Table("replay_reads", CLICKS.schema)
-REPLAY_IMPRESSIONS = Table("replay_impressions", IMPRESSIONS.schema)
+REPLAY_READS, REPLAY_IMPRESSIONS = (
+    Table(name, pa.schema(field for field in log.schema if field.name not in QUOTED.names))
+    for name, log in [("replay_reads", CLICKS), ("replay_impressions", IMPRESSIONS)]
+)
 # The articles whose vectors the replay holds.
 REPLAY_STORIES = Table("replay_stories", columns(article_id=TEXT))
 TABLES = (REPLAY_READS, REPLAY_IMPRESSIONS, REPLAY_STORIES, *AT_START.values())

@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 
 from newsmill.pipeline.frames import or_empty
 from newsmill.pipeline.job import Context, NothingToDo, StartOver, job
+from newsmill.warehouse.event_log.request_ids import MILLION
 from newsmill.warehouse.schemas import CLICKS, IMPRESSIONS, LONG, TEXT, Table, columns
 from newsmill.warehouse.tracking import TRACKING
 
@@ -69,10 +70,23 @@ def _matched(
         * bool(unmatched)
     )
     known = matches.where(F.col("found").isNotNull()).select("article_id", "found")
-    renamed = log.join(known, "article_id", "left")
+    renamed = log.join(known, "article_id", "left").withColumns(_marks_of("found"))
     renamed = renamed.withColumn("article_id", F.coalesce("found", "article_id")).drop("found")
     # Two exports may give one click with different tracking parameters.
     return renamed.distinct(), matches.select(MATCHES.names).distinct()
+
+
+def _marks_of(article: str) -> dict[str, Column]:
+    """Read `pinned` and `chance` again, since the marks of `request_ids.py` name ids, not URLs."""
+    checksum = F.format_string("%08x", F.crc32(article))
+    is_pinned = F.col("request_id").contains(F.concat(F.lit(".p"), checksum))
+    after_mark = F.concat(F.lit(r"(?<=\.e"), checksum, F.lit(r"-)\d+"))
+    millionths = F.regexp_substr("request_id", after_mark)
+    is_found = F.col(article).isNotNull()
+    return {
+        "pinned": F.when(is_found, is_pinned).otherwise(F.col("pinned")),
+        "chance": F.when(is_found, millionths.cast("int") / MILLION).otherwise(F.col("chance")),
+    }
 
 
 def _looked_up(sought: DataFrame, articles: DataFrame) -> DataFrame:

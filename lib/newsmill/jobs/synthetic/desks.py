@@ -19,7 +19,7 @@ from newsmill.pipeline.job import Context, job
 from newsmill.pipeline.visibility import is_public
 from newsmill.settings import Section
 from newsmill.warehouse.columns import flatten, owners, positions
-from newsmill.warehouse.schemas import CLICKS, LABEL_FIELDS, LONG, columns
+from newsmill.warehouse.schemas import CLICKS, LABEL_FIELDS, LONG, QUOTED, columns
 
 # If the corpus lacks a field of `desks.shares`, these are the preferred substitutes.
 TOPICAL_FIELDS = ("categories", "subjects", "media_topics", "keywords", "countries")
@@ -100,7 +100,7 @@ class DeskSimulator:
             "article_id": self.ids.take(places),
             "clicked_at": pc.add(self.times.take(places), pa.array(np.concatenate(delays))),
             "position": pa.array(np.arange(len(places)) - offsets[readers], mask=is_dated),
-            **dict.fromkeys(("dwell_seconds", "weight"), pa.nulls(len(places))),
+            **dict.fromkeys(("dwell_seconds", "weight", *QUOTED.names), pa.nulls(len(places))),
         }
 
 

@@ -32,6 +32,7 @@ from newsmill.serving.events import named_in
 from newsmill.serving.server_state import ServerState
 from newsmill.warehouse.decisions.rules import Statement
 from newsmill.warehouse.event_log.log_lines import Event, Kind
+from newsmill.warehouse.event_log.request_ids import MAX_PLACEMENT, is_issued
 from newsmill.warehouse.schemas import (
     ARTICLES,
     CLICK_MINUTES,
@@ -117,6 +118,7 @@ Label = Annotated[
 # JSON Schema's format date-time would refuse a time without a zone.
 Time = Annotated[datetime, AfterValidator(_in_utc), WithJsonSchema({"type": ["string", "number"]})]
 Past = Annotated[Time, AfterValidator(_not_ahead)]
+Trimmed = Annotated[str, StringConstraints(strip_whitespace=True)]
 Ids = Annotated[list[Id], Field(max_length=MAX_SHOWN)]
 
 
@@ -129,6 +131,10 @@ class _OfReader(_Sent):
     """The signed-in id. Give this, `anonymous_id` or both."""
     anonymous_id: Id | None = None
     """The browser's id, which counts where nobody is signed in. With both, they are joined."""
+    request_id: Annotated[Trimmed, Field(max_length=MAX_ID)] | None = None
+    """That of the answer which gave the list. It tells the placement, and what was pinned."""
+    placement: Annotated[Trimmed, Field(max_length=MAX_PLACEMENT)] | None = None
+    """Where the list stood. Give it for a list without a `request_id`, such as a stored one."""
 
 
 class Alias(_Sent):
@@ -230,7 +236,7 @@ def events(kind: Kind, body: bytes, server_state: ServerState) -> list[Event]:
         try:
             event = _SHAPES[kind].model_validate(entry, context=limits).model_dump()
             if kind in ("clicks", "impressions"):
-                event = _weighted(_with_reader(event), limits.inputs)
+                event = _weighted(_with_reader(_without_blanks(event)), limits.inputs)
             found.append(_version(event, limits) if kind == "articles" else _dated(event, now))
         except (ValidationError, Refusal) as error:
             fault = (
@@ -290,6 +296,12 @@ def _limits(server_state: ServerState) -> Limits:
     return Limits(inputs=server_state.published.settings[InputSettings], now=now)
 
 
+def _without_blanks(event: Event) -> Event:
+    """Keep the log's lines short."""
+    optional = "dwell_seconds", "request_id", "placement"
+    return {k: v for k, v in event.items() if k not in optional or v not in (None, "")}
+
+
 def _with_reader(event: Event) -> Event:
     """Put the reader's id in `user_id`, and keep `anonymous_id` only if it joins an account."""
     reader, alias = readers.of_event(event["user_id"], event.pop("anonymous_id"))
@@ -299,8 +311,6 @@ def _with_reader(event: Event) -> Event:
 
 
 def _weighted(event: Event, inputs: InputSettings) -> Event:
-    if event.get("dwell_seconds", 0) is None:
-        del event["dwell_seconds"]
     if event_type := event.pop("event_type", None):
         try:
             weight = weight_of(event_type, inputs)
@@ -311,13 +321,16 @@ def _weighted(event: Event, inputs: InputSettings) -> Event:
 
 
 def _dated(event: Event, now: datetime) -> Event:
+    if "article_ids" in event and not event["at"] and is_issued(event.get("request_id", "")):
+        event["impression_id"] = event["impression_id"] or event["request_id"]
     event["at"] = event["at"] or now
     if "article_ids" in event:
         if not set(event["clicked"] or ()) <= set(event["article_ids"]):
             raise Refusal("clicked", "it names an article that article_ids lacks")
         event["clicked"] = event["clicked"] and list(dict.fromkeys(event["clicked"]))
         # A page may show several lists at one moment.
-        shown = blake2b("\n".join(event["article_ids"]).encode(), digest_size=4).hexdigest()
+        parts = [*event["article_ids"], *filter(None, map(event.get, ("request_id", "placement")))]
+        shown = blake2b("\n".join(parts).encode(), digest_size=4).hexdigest()
         usual = f"{event['user_id']}@{event['at'].isoformat()}#{shown}"
         event["impression_id"] = event["impression_id"] or usual
     return event

@@ -57,7 +57,12 @@ _ARTICLE: dict[str, Any] = {
 }
 
 
-class _Click(BaseModel):
+class _Quoting(BaseModel):
+    request_id: str | None = None
+    placement: str | None = None
+
+
+class _Click(_Quoting):
     user_id: str
     article_id: str
     at: _EventTime
@@ -77,7 +82,7 @@ class _Reader(BaseModel):
     at: _EventTime
 
 
-class _Impression(BaseModel):
+class _Impression(_Quoting):
     impression_id: str
     user_id: str
     at: _EventTime
@@ -113,10 +118,8 @@ def decode(kind: Kind, line: bytes) -> Event:
         place = error.errors()[0]["loc"]
         fault = f"its {place[0]} is missing or wrong" if place else "it is no JSON object"
         raise Damaged(f"a line of the server's log is damaged: {fault}") from None
-    if kind == "clicks":
-        return {name: value for name, value in vars(parsed).items() if value is not None}
     if kind != "articles":
-        return vars(parsed)
+        return {k: v for k, v in vars(parsed).items() if v is not None or k == "clicked"}
     event = parsed.model_dump(exclude_unset=True)
     # Lines from older versions of newsmill have no `received_at`.
     return {"received_at": event["sent_at"]} | event if "sent_at" in event else event

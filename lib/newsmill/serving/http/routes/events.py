@@ -44,7 +44,8 @@ OPERATIONS = {
         "/impressions",
         "Record shown lists",
         "An impression with the same reader, `impression_id` and articles counts once, whatever "
-        "its time. One without an id is known by its `at`, so give at least one of the two.",
+        "its time. One without that id is known by its `at`, or else by its `request_id`, so give "
+        "at least one of the three.",
         answers.Accepted,
         scope="events",
         body=bodies.Impression,
