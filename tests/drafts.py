@@ -41,7 +41,8 @@ class Draft:
 
     def release(self, published=True, settings=None, **fields):
         run = self.warehouse.runs.last_number() + 1
-        self.warehouse.runs.create(Run(number=run, commit=0, until=NOW, settings=settings or {}))
+        pinned = {"commit": self.warehouse.commits.last_number(), "has_own_until": True}
+        self.warehouse.runs.create(Run(number=run, until=NOW, settings=settings or {}, **pinned))
         number = self.warehouse.releases.last_number() + 1
         fields = {"synthetic": False, "off": {}, "tables": self.tables, **fields}
         release = Release(number=number, run=run, trained_run=run, until=NOW, **fields)

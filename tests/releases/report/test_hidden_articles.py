@@ -47,3 +47,12 @@ def test_a_written_report_loses_a_headline_in_every_form_and_no_other(draft):
     edited = report.without_headlines(page, [HEADLINE, "About a", "Map"])
     # In the history, the list, a reason, the trending list and the map.
     assert (page.count("Libel"), edited.count("Libel"), edited.count("[cancelled]")) == (5, 0, 5)
+
+
+def test_a_written_report_keeps_only_the_headlines_that_still_hold(draft):
+    fill(draft)
+    draft.page()
+    page, others = draft.path.read_text(), {f"a{n}": f"About a{n}" for n in range(9)}
+    assert report.with_only(page, others | {"secret-id": HEADLINE}) == page
+    corrected = report.with_only(page, others | {"secret-id": "Corrected"})
+    assert (corrected.count("Libel"), corrected.count("[changed or taken down since]")) == (0, 5)

@@ -1,11 +1,14 @@
 """The report's section on inputs: the corpus profile and the rejects."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from newsmill.warehouse.records import Version
+from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View
 
 SHOWN_CATEGORIES = 12
@@ -36,8 +39,13 @@ class Profile:
 @dataclass(frozen=True)
 class Rejects:
     total: int
-    reasons: list[dict]
-    """The commonest reasons with their `count`. Paths are left out, since they may name readers."""
+    counts: Counter[str]
+    """Of the commonest reasons. Paths are left out, since they may name readers."""
+
+    @property
+    def reasons(self) -> list[dict]:
+        commonest = self.counts.most_common(SHOWN_REASONS)
+        return [{"reason": reason, "count": count} for reason, count in commonest]
 
 
 def profile(view: View) -> Profile | None:
@@ -67,15 +75,20 @@ def profile(view: View) -> Profile | None:
 
 def rejects(view: View) -> Rejects:
     if "rejects" not in view:
-        return Rejects(0, [])
+        return Rejects(0, Counter())
+    return rejects_in(view.warehouse, view.version("rejects"))
+
+
+def rejects_in(warehouse: Warehouse, version: Version) -> Rejects:
     total, kept = 0, list[pa.Table]()
-    for batch in view.warehouse.batches(view.version("rejects"), ["reason"]):
+    for batch in warehouse.batches(version, ["reason"]):
         total += len(batch)
         # A struct type in a reason lists its keys, which may be readers' ids.
         reasons = pc.replace_substring_regex(batch["reason"], "(?s)struct<.*>", "an object")
         rows = pa.table({"reason": reasons, "count": pa.repeat(1, len(batch))})
         kept = [_commonest(pa.concat_tables([*kept, rows]))]
-    return Rejects(total, kept[0].slice(0, SHOWN_REASONS).to_pylist() if kept else [])
+    rows = kept[0].to_pylist() if kept else []
+    return Rejects(total, Counter({row["reason"]: row["count"] for row in rows}))
 
 
 def _commonest(rows: pa.Table) -> pa.Table:

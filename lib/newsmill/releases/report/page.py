@@ -2,7 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from newsmill.releases.report import inputs, jobs, readers, scores, verdict, words
+from newsmill.releases.report import inputs, jobs, readers, scores, trouble, verdict, words
 from newsmill.releases.report.vector_map import vector_map
 from newsmill.settings import differences
 from newsmill.warehouse.lookup import Lookup
@@ -18,6 +18,7 @@ def write(warehouse: Warehouse, release: Release, published: bool) -> str:
     before = _release_before(warehouse, release, published)
     protocols, manifests = scores.protocols(lookup.view), jobs.manifests(warehouse, release)
     samples, trending = readers.samples(lookup)
+    profile, rejects = inputs.profile(lookup.view), inputs.rejects(lookup.view)
     template = _templates().get_template("page.html")
     html = template.render(
         release=release,
@@ -27,11 +28,12 @@ def write(warehouse: Warehouse, release: Release, published: bool) -> str:
         protocols=protocols,
         gains=jobs.gains(manifests),
         curves=jobs.curves(manifests),
-        profile=inputs.profile(lookup.view),
+        troubles=trouble.troubles(warehouse, release, before, manifests, rejects, profile),
+        profile=profile,
         map=vector_map(lookup),
         readers=samples,
         trending=trending,
-        rejects=inputs.rejects(lookup.view),
+        rejects=rejects,
         jobs=manifests,
         kept=[job.key for job in jobs.manifests(warehouse, before) if job in manifests],
         changes=_changed_settings(warehouse, before, release),

@@ -27,7 +27,7 @@ from newsmill.serving.http.routes import (
     watching,
 )
 from newsmill.serving.http.tokens import Token
-from newsmill.serving.pages import front_page, newsroom
+from newsmill.serving.pages import front_page, newsroom, performance
 from newsmill.serving.searcher import Searcher
 from newsmill.serving.service import Service, log
 
@@ -70,6 +70,7 @@ def create_app(service: Service, tokens: Sequence[Token] = ()) -> FastAPI:
     watching.add(app.router, service, follower, metrics)
     front_page.add(app.router, service)
     newsroom.add(app.router, service, searcher)
+    performance.add(app.router, service)
     _add_description(app.router)
     return app
 

@@ -10,7 +10,7 @@ from newsmill.serving.http.routes import (
     search,
     watching,
 )
-from newsmill.serving.pages import front_page, newsroom
+from newsmill.serving.pages import front_page, newsroom, performance
 
 # By the name of the route's function.
 OPERATIONS = {
@@ -23,6 +23,7 @@ OPERATIONS = {
     **watching.OPERATIONS,
     **front_page.OPERATIONS,
     **newsroom.OPERATIONS,
+    **performance.OPERATIONS,
     "openapi": Operation(
         "GET",
         "/openapi.json",
