@@ -8,6 +8,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
+from unittest.mock import ANY
 
 import httpx
 import pytest
@@ -176,6 +177,7 @@ def test_health_gives_the_release_and_its_age(site, server):
     assert health == {
         "status": "ok",
         "faults": [],
+        "stale": [ANY],
         "release": site.warehouse.releases.last_number(),
         "until": "2025-03-10T12:00:00Z",
         "age_seconds": pytest.approx(age, abs=600),

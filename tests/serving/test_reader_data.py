@@ -1,4 +1,4 @@
-"""Readers' attributes in the server."""
+"""Readers' attributes, their export and their erasure in the server."""
 
 import pyarrow as pa
 
@@ -50,3 +50,27 @@ def test_a_faulty_put_is_refused(server):
     assert put(server, "ann/attributes", plan="gold").status_code == 404
     assert put(server, "a%2Fb", plan="gold").status_code == 200
     assert (held(server, "ann"), held(server, "a/b")) == ([], ["plan:gold"])
+
+
+def test_a_deleted_reader_is_a_stranger_at_once_and_is_erased_when_the_jobs_end(site, server):
+    put(server, "u1", plan="gold")
+    server.post("users/u1/aliases", {"alias": "pc"})
+    found = server.get("/users/u1")
+    assert (found["attributes"], found["aliases"]) == (["plan:gold"], ["pc"])
+    with site.warehouse.shared("a run", print):
+        assert server.client.delete("/users/u1").json() == {"forgotten_ids": 2}
+        assert server.reads("u1") == held(server, "u1") == held(server, "pc") == []
+        assert server.get("/users/u1")["is_being_erased"]
+        assert put(server, "u1", plan="free").status_code == 409
+    wait_for(lambda: not site.warehouse.forgotten.requests(), seconds=120)
+    found = server.get("/users/u1")
+    assert not any(found[part] for part in found.keys() - {"user_id", "exported_at"})
+    assert server.get("/users/u2")["tables"]["clicks"]
+    wait_for(lambda: put(server, "u1", edition="north").status_code == 200)
+    assert held(server, "u1") == ["edition:north"]
+
+
+def test_health_says_when_the_release_is_stale(site, server):
+    assert "freshness.list_hours is 2" in server.get("/health")["stale"][0]
+    site.release_with(freshness={"list_hours": 0})
+    server.wait_until(stale=[])

@@ -23,6 +23,7 @@ MODULES = {
     "rank": "ranking",
     "compare": "comparing",
     "export": "reading",
+    "export-reader": "reading",
     "show": "reading",
     "search": "searching",
     "pin": "deciding",
@@ -45,7 +46,8 @@ MODULES = {
 def main(words: list[str] | None = None) -> None:
     arguments = parse(words)
     module = f"newsmill.cli.{MODULES[arguments.command]}"
-    perform(lambda: getattr(import_module(module), arguments.command)(arguments), arguments)
+    name = arguments.command.replace("-", "_")
+    perform(lambda: getattr(import_module(module), name)(arguments), arguments)
 
 
 def perform(command: Callable[[], None], arguments: Namespace) -> None:

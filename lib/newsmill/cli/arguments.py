@@ -257,7 +257,11 @@ def grammar() -> ArgumentParser:
         help="where to (default: ./fetched)",
     )
     decision_arguments.add_commands(command)
-    command("status", "print the releases, their freshness, and where each table came from")
+    status = command("status", "print the releases, their freshness, and where tables came from")
+    status.add_argument("--json", action="store_true", help="print the condition as JSON")
+    status.add_argument(
+        "--check", action="store_true", help="exit with 1 if the lists are stale or missing"
+    )
     rollback = command("rollback", "publish fresh lists from earlier models")
     rollback.add_argument(
         "--to",
@@ -289,7 +293,15 @@ def grammar() -> ArgumentParser:
         default=[],
         help="a file with one id to a line, or a CSV file with a user_id column; may be repeated",
     )
+    forget.add_argument(
+        "--requested",
+        action="store_true",
+        help="erase the readers of DELETE /users/{id}, as a server does by itself",
+    )
     add_wait(forget)
+    access = command("export-reader", "write all that is stored about a reader, as JSON")
+    access.add_argument("user", metavar="ID", help="the reader's id")
+    access.add_argument("file", metavar="FILE", help="a .json file")
     command("doctor", "check that this machine can run newsmill")
 
     return parser

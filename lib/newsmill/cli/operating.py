@@ -13,7 +13,7 @@ from newsmill.releases.formatting import size
 from newsmill.releases.report.words import counted
 from newsmill.releases.terminal import Terminal
 from newsmill.releases.upkeep import cleaning, forgetting, stored_settings
-from newsmill.releases.upkeep.aliases import with_aliases
+from newsmill.releases.upkeep.aliases import keep_out, with_aliases
 from newsmill.releases.upkeep.damaged_inputs import drop_damaged
 from newsmill.releases.upkeep.retention import RetentionSettings
 from newsmill.settings import Settings
@@ -48,10 +48,11 @@ def clean(arguments: Namespace) -> None:
 
 def forget(arguments: Namespace) -> None:
     warehouse, terminal = Warehouse(warehouse_of(arguments)), Terminal()
+    if arguments.requested and not (arguments.users or arguments.files):
+        _forget_requested(arguments, warehouse, terminal)
+        return
     given = _given_readers(arguments)
-    users = with_aliases(warehouse, given)
-    warehouse.raise_format()
-    warehouse.forgotten.add(*users)
+    users = keep_out(warehouse, given)
     with warehouse.alone("forget", terminal.note, timedelta(minutes=arguments.wait)):
         forgetting.convert_plain_markers(warehouse)
         # A job may have stored further aliases during the wait.
@@ -69,6 +70,16 @@ def forget(arguments: Namespace) -> None:
     )
 
 
+def _forget_requested(arguments: Namespace, warehouse: Warehouse, terminal: Terminal) -> None:
+    with warehouse.alone("forget", terminal.note, timedelta(minutes=arguments.wait)):
+        forgetting.convert_plain_markers(warehouse)
+        requests, rows = warehouse.forgotten.requests(), 0
+        if warehouse.forgotten.has_pending():
+            rows = _erase(arguments, warehouse, terminal, [])
+        warehouse.forgotten.close(requests)
+    terminal.console.print(f"Removed {counted(rows, 'row')} of forgotten readers.")
+
+
 def _given_readers(arguments: Namespace) -> list[str]:
     settings = settings_of(arguments)[InputSettings]
     if not arguments.users and not arguments.files:
@@ -82,10 +93,11 @@ def _given_readers(arguments: Namespace) -> list[str]:
 
 
 def _erase(arguments: Namespace, warehouse: Warehouse, terminal: Terminal, users: list[str]) -> int:
-    pending = warehouse.forgotten.pending()
+    requests, pending = warehouse.forgotten.requests(), warehouse.forgotten.pending()
     rows = forgetting.erase(warehouse, pending, users)
     _deliver(arguments, warehouse, terminal)
     warehouse.forgotten.settle(pending)
+    warehouse.forgotten.close(requests)
     return rows
 
 

@@ -7,8 +7,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from newsmill.cli.words import warehouse_of
+from newsmill.errors import InputError
 from newsmill.releases.formatting import moment, printable
 from newsmill.releases.results import table_view
+from newsmill.releases.upkeep import reader_export
 from newsmill.warehouse import export as files
 from newsmill.warehouse.lookup import TRENDING_REASON, Lookup
 from newsmill.warehouse.store import Warehouse
@@ -24,6 +26,25 @@ def export(arguments: Namespace) -> None:
     view = table_view(warehouse, release, arguments.table)
     rows = files.export(view, arguments.table, arguments.file)
     console.print(f"{rows:,} rows of {arguments.table} are in {arguments.file}", soft_wrap=True)
+
+
+def export_reader(arguments: Namespace) -> None:
+    (warehouse, console), user = open_warehouse(arguments), arguments.user.strip()
+    if not user or not user.isprintable():
+        raise InputError(f"{arguments.user!r} is not a reader's id. Give it as the logs have it.")
+    if not arguments.file.lower().endswith(".json"):
+        raise InputError(f"{arguments.file}: end the name in .json.")
+    found = reader_export.export_reader(warehouse, user)
+    with files.writing(arguments.file) as file:
+        file.write(f"{found.model_dump_json(indent=2)}\n".encode())
+    said = f"Nothing is stored about {user}, as {arguments.file} says."
+    if found.is_being_erased:
+        said = f"{user} is forgotten, and their rows are being erased, as {arguments.file} says."
+    elif count := found.count_rows():
+        said = f"Wrote {count:,} row{'s' * (count != 1)} about {user} to {arguments.file}."
+    if found.is_joined_to_account:
+        said += " This anonymous id has joined an account. For its data, give the account's id."
+    console.print(said, soft_wrap=True)
 
 
 def show(arguments: Namespace) -> None:

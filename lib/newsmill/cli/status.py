@@ -10,64 +10,70 @@ from rich.table import Column, Table
 from newsmill.cli.reading import open_warehouse
 from newsmill.errors import NewsmillError
 from newsmill.releases.formatting import age, duration, gigabytes, moment, printable
-from newsmill.releases.upkeep.freshness import moments
-from newsmill.releases.upkeep.integrity import find_damage
+from newsmill.releases.upkeep.condition import Condition, condition
+from newsmill.releases.upkeep.freshness import FreshnessSettings
 from newsmill.releases.upkeep.models import last_of_each
 from newsmill.warehouse.integrity.damage import DamagedFile
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.store import Warehouse
 
 SHOWN_RELEASES = 5
-SHOWN_FAILURES = 3
 LAGGING = {"click": "Newest click", "article": "Newest article", "model": "Models"}
 
 
 def status(arguments: Namespace) -> None:
     warehouse, console = open_warehouse(arguments)
+    current = warehouse.releases.last()
+    found = condition(warehouse, current, _limits(arguments, warehouse, current))
+    if arguments.json:
+        print(found.model_dump_json(indent=2))
+    elif not arguments.check:
+        _print_all(console, warehouse, current, found)
+    elif found.ok:
+        console.print(f"Release {found.release} is fresh, and its files are whole.")
+    if arguments.check and found.problems:
+        raise NewsmillError(" ".join(found.problems))
+    if damaged := found.damaged:
+        count = f"{len(damaged):,} files are" if damaged[1:] else "a file is"
+        raise NewsmillError(f"In {warehouse.root.address}, {count} damaged or missing.")
+
+
+def _limits(
+    arguments: Namespace, warehouse: Warehouse, current: Release | None
+) -> FreshnessSettings:
+    stored = warehouse.runs.get(current.run).settings if current else {}
+    own = stored.get(FreshnessSettings.section, {})
+    if not (arguments.conf or arguments.set):
+        return FreshnessSettings(**own)
+    # Knowing all the sections means importing every job.
+    from newsmill.cli.options import settings_of
+
+    return settings_of(arguments, {FreshnessSettings.section: own})[FreshnessSettings]
+
+
+def _print_all(
+    console: Console, warehouse: Warehouse, current: Release | None, found: Condition
+) -> None:
     commits, runs = warehouse.commits.last_number(), warehouse.runs.last_number()
     console.print(f"{warehouse.root.address}: input commit {commits}, run {runs}", soft_wrap=True)
-    current = warehouse.releases.last()
-    _print_activity(console, warehouse, current)
+    for holder in found.at_work:
+        console.print(printable(f"At work: {holder}"))
+    for warning in (*found.warnings, *(f"The lists are stale. {why}" for why in found.stale)):
+        console.print(printable(warning), style="yellow")
     if current:
         _print_releases(console, warehouse, current)
-        _print_freshness(console, warehouse, current)
+        _print_freshness(console, current, found)
     else:
         console.print("No release yet. These tables are built:")
     console.print()
-    damaged = find_damage(warehouse, current)
     with suppress(DamagedFile):
         console.print(_tables(warehouse, current))
     for series in (warehouse.commits, warehouse.runs, warehouse.releases):
         for finding in series.damaged.values():
             warning = f"{finding} Its spare copy is read in its place."
             console.print(printable(warning), style="yellow", soft_wrap=True)
-    for damage in damaged:
-        console.print(printable(str(damage)), style="red", soft_wrap=True)
-    if damaged:
-        count = f"{len(damaged):,} files are" if damaged[1:] else "a file is"
-        raise NewsmillError(f"In {warehouse.root.address}, {count} damaged or missing.")
-
-
-def _print_activity(console: Console, warehouse: Warehouse, current: Release | None) -> None:
-    working = [holder for holder in warehouse.locks.holders().values() if holder.is_alive]
-    for holder in working:
-        console.print(printable(f"At work: {holder}"))
-    summaries = sorted(warehouse.summaries.all(), key=lambda summary: summary.written_at)
-    warnings, since = [], current and warehouse.runs.get(current.trained_run).recorded_at
-    for summary in summaries:
-        if since and summary.written_at < since:
-            continue
-        if summary.status == "running" and not working:
-            warnings.append(f"{summary.name} was cut off. Running again resumes.")
-        elif summary.exit_status:
-            warnings.append(f"{summary.name} stopped: {summary.message}")
-    warnings = warnings[-SHOWN_FAILURES:]
-    warnings += [f"The lists are stale. {why}" for last in summaries[-1:] for why in last.stale]
-    warnings += [failure for last in summaries[-1:] for failure in last.failures]
-    if warehouse.forgotten.has_pending():
-        warnings.append("A forget has not ended. Run it again, or newsmill clean, which ends it.")
-    for warning in warnings:
-        console.print(printable(warning), style="yellow")
+    for damage in found.damaged:
+        console.print(printable(damage), style="red", soft_wrap=True)
 
 
 def _print_releases(console: Console, warehouse: Warehouse, current: Release) -> None:
@@ -86,9 +92,9 @@ def _print_releases(console: Console, warehouse: Warehouse, current: Release) ->
         console.print(", ".join(parts), style=style, soft_wrap=True)
 
 
-def _print_freshness(console: Console, warehouse: Warehouse, current: Release) -> None:
+def _print_freshness(console: Console, current: Release, found: Condition) -> None:
     now, grid = datetime.now(UTC), Table.grid(padding=(0, 2))
-    lagging = {LAGGING[kind]: time for kind, time in moments(warehouse, current).items()}
+    lagging = {LAGGING[kind]: time for kind, time in found.newest.items()}
     for name, time in {"Lists": current.until, **lagging}.items():
         if time:
             grid.add_row(name, moment(time), age(now - time))

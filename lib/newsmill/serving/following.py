@@ -7,6 +7,7 @@ from functools import partial
 
 from newsmill.errors import NewsmillError
 from newsmill.serving import memory
+from newsmill.serving.erasure import Eraser
 from newsmill.serving.service import Service, log
 from newsmill.serving.takedowns import Takedowns
 from newsmill.warehouse.view import current_release
@@ -34,6 +35,7 @@ class Follower:
             *(self._repeat(chore, self._pause) for chore in chores),
             self._repeat(self.takedowns.takedowns, self._pause / 5),
             self._repeat(self.checkpoint, self._pause / 5),
+            self._repeat(Eraser(self._service.warehouse).erasure, self._pause),
             self._repeat(self.stream, LOCAL_SECONDS),
         )
 

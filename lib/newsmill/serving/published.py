@@ -1,5 +1,7 @@
 """The release that is served: its tables, and the settings that the server takes from it."""
 
+from datetime import UTC, datetime
+
 import pyarrow as pa
 
 from newsmill.inputs.settings import InputSettings
@@ -13,6 +15,7 @@ from newsmill.ranking.candidates import CandidateSettings
 from newsmill.ranking.state import state
 from newsmill.releases.delivery.settings import DeliverySettings
 from newsmill.releases.upkeep import stored_settings
+from newsmill.releases.upkeep.freshness import FreshnessSettings, old_lists
 from newsmill.serving.clock import hours
 from newsmill.settings import RunSettings, Section
 from newsmill.warehouse.decisions.standings import Standings
@@ -33,6 +36,7 @@ SECTIONS: tuple[type[Section], ...] = (
     RunSettings,
     InputSettings,
     DeliverySettings,
+    FreshnessSettings,
     PlacementSettings,
 )
 
@@ -48,6 +52,10 @@ class Published(View):
         self.recorded = run.settings
         """For the sections that only Spark jobs declare."""
         self.standings = Standings(warehouse, release)
+
+    def stale(self) -> list[str]:
+        """Say so if the release is too old by the wall clock."""
+        return old_lists(self.release, self.settings[FreshnessSettings], datetime.now(UTC))
 
     def table(self, name: str, *columns: str) -> pa.Table | None:
         """Give None for a table that is off or empty."""

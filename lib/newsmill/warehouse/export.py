@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
@@ -44,12 +45,18 @@ def writer(path: str | Path) -> Callable[[BinaryIO, pa.Table, Iterable[pa.Table]
 
 
 def write(path: str | Path, schema: pa.Schema, batches: Iterable[pa.Table]) -> None:
-    """A failure leaves an earlier file as it was."""
     chosen = writer(path)
+    with writing(path) as file:
+        chosen(file, schema.empty_table(), batches)
+
+
+@contextmanager
+def writing(path: str | Path) -> Iterator[BinaryIO]:
+    """Open a file that the user has named. A failure leaves an earlier one as it was."""
     folder, name = os.path.split(path)
     try:
         with Folder.at(folder).writing(name) as file:
-            chosen(file, schema.empty_table(), batches)
+            yield file
     except (PermissionError, IsADirectoryError, NotADirectoryError, FileExistsError) as error:
         raise InputError(f"{path}: {error.strerror}. Give a path that can be written.") from None
 

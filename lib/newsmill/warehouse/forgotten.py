@@ -56,6 +56,18 @@ class Forgotten:
         rows = ((digest_of(self._secret, user), EARLIEST, now, PENDING) for user in users)
         self._write(Batch.merged(np.fromiter(rows, ROW)), "pending")
 
+    def request(self) -> None:
+        """Ask the servers to erase the pending readers' rows, since no `forget` is running."""
+        self._folder.write(f"{uuid.uuid4().hex}.requested", b"")
+
+    def requests(self) -> list[str]:
+        return [name for name in self._folder.names() if name.endswith(".requested")]
+
+    def close(self, requests: list[str]) -> None:
+        """Drop requests that were listed before an erasure that has now ended."""
+        for name in requests:
+            self._folder.remove(name)
+
     def markers(self) -> Markers:
         """While nothing has changed, this costs one listing and gives the same object."""
         listing, last = self._listing(), self._last

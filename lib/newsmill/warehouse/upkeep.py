@@ -168,7 +168,8 @@ def remove_manifests(warehouse: Warehouse, ids: Collection[str]) -> None:
 
 def readers(warehouse: Warehouse) -> Iterator[str]:
     """Give the readers of each stored file."""
-    owners = {p: files for files in _named(warehouse) if files.reader_column for p in files.paths}
+    tables = (files for _, files in stored_tables(warehouse) if files.reader_column)
+    owners = {path: files for files in tables for path in files.paths}
     for path, files in owners.items():
         # The rewrite that follows deals with a damaged file.
         with suppress(DamagedFile), warehouse.open(files, path) as file:
@@ -183,7 +184,7 @@ def sweep(warehouse: Warehouse, staging: bool) -> None:
     numbers, files = set(warehouse.commits.numbers()), root.sizes("data").keys()
     folders = {f"data/{t}/{name}" for t in root.names("data") for name in root.names(f"data/{t}")}
     commits = warehouse.history(warehouse.commits.last_number())
-    paths = {path for named in _named(warehouse) for path in named.paths}
+    paths = {path for _, named in stored_tables(warehouse) for path in named.paths}
     checksums = {"{}/.{}.crc".format(*path.rsplit("/", 1)) for path in paths}
     warehouse.locks.check()
     root.remove("staging" if staging else "staging/ingest")
@@ -196,9 +197,10 @@ def sweep(warehouse: Warehouse, staging: bool) -> None:
     warehouse.locks.sweep()
 
 
-def _named(warehouse: Warehouse) -> list[Files]:
+def stored_tables(warehouse: Warehouse) -> list[tuple[str, Files]]:
+    """Give the files that each input commit and each finished job names, with their table."""
     commits = warehouse.history(warehouse.commits.last_number())
     return [
-        *(files for commit in commits for files in commit.tables.values()),
-        *(files for job in manifests(warehouse).values() for files in job.outputs.values()),
+        *(named for commit in commits for named in commit.tables.items()),
+        *(named for job in manifests(warehouse).values() for named in job.outputs.items()),
     ]

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from newsmill.warehouse.event_log import log_lines
 from newsmill.warehouse.event_log.log_files import listed
+from newsmill.warehouse.readers.identities import Link, links
 from newsmill.warehouse.schemas import ALIASES, TEXT
 from newsmill.warehouse.store import Warehouse
 
@@ -32,9 +33,24 @@ def with_aliases(warehouse: Warehouse, users: Collection[str]) -> list[str]:
     return sorted({*users, *only, *(aliases - accounts.keys())})
 
 
+def keep_out(warehouse: Warehouse, given: Collection[str]) -> list[str]:
+    """Begin to forget readers, which needs no lock. Give their ids, with the further ones."""
+    users = with_aliases(warehouse, given)
+    warehouse.raise_format()
+    warehouse.forgotten.add(*users)
+    return users
+
+
 def stored_aliases(warehouse: Warehouse) -> Iterator[str]:
     for rows in _pairs(warehouse):
         yield from rows["alias"].unique().to_pylist()
+
+
+def links_of(warehouse: Warehouse, users: Collection[str]) -> list[Link]:
+    """Give the pairs that name one of these ids."""
+    wanted = pa.array(list(users), TEXT)
+    is_named = pc.field("user_id").isin(wanted) | pc.field("alias").isin(wanted)
+    return [link for rows in _pairs(warehouse) for link in links(rows.filter(is_named))]
 
 
 def _neighbours(
@@ -42,12 +58,12 @@ def _neighbours(
 ) -> tuple[defaultdict[str, set[str]], defaultdict[str, set[str]]]:
     """Give these ids' accounts, and their aliases."""
     accounts_of, aliases_of = defaultdict(set), defaultdict(set)
-    wanted = pa.array(list(users), TEXT)
-    for rows in _pairs(warehouse):
-        for row in rows.filter(pc.is_in(rows["alias"], wanted)).to_pylist():
-            accounts_of[row["alias"]].add(row["user_id"])
-        for row in rows.filter(pc.is_in(rows["user_id"], wanted)).to_pylist():
-            aliases_of[row["user_id"]].add(row["alias"])
+    wanted = set(users)
+    for account, alias, _ in links_of(warehouse, users):
+        if alias in wanted:
+            accounts_of[alias].add(account)
+        if account in wanted:
+            aliases_of[account].add(alias)
     return accounts_of, aliases_of
 
 
@@ -57,6 +73,7 @@ def _pairs(warehouse: Warehouse) -> Iterator[pa.Table]:
         if file.kind == "aliases":
             with suppress(FileNotFoundError):  # `clean` removes a file once it is stored.
                 events = log_lines.undamaged(file.kind, file.read(warehouse.live))
-                yield pa.Table.from_pylist(events, ALIASES.schema)
+                rows = [event | {"joined_at": event["at"]} for event in events]
+                yield pa.Table.from_pylist(rows, ALIASES.schema)
     stored = warehouse.input_version(ALIASES.name, warehouse.commits.last_number())
-    yield from warehouse.batches(stored, ["user_id", "alias"])
+    yield from warehouse.batches(stored)

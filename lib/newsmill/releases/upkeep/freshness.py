@@ -1,4 +1,4 @@
-"""How far the inputs and the models lag behind a release."""
+"""How far a release lags behind the present, and the inputs and the models behind the release."""
 
 from datetime import datetime, timedelta
 from typing import ClassVar
@@ -14,10 +14,13 @@ EVENTS = ("clicks", "impressions", "published")
 
 
 class FreshnessSettings(Section):
-    """The ages, measured from `--until`, at which a run's summary warns. 0 turns a check off."""
+    """The ages at which `status` and a run's summary warn. 0 turns a check off."""
 
     section: ClassVar[str] = "freshness"
 
+    list_hours: float = Field(2, ge=0)
+    """The greatest age of the lists by the wall clock, for `status` and `/health`. The other ages
+    are measured from the lists' `--until`."""
     click_hours: float = Field(6, ge=0)
     """The greatest age of the newest click, impression or client's article."""
     article_hours: float = Field(24, ge=0)
@@ -40,6 +43,17 @@ def moments(warehouse: Warehouse, release: Release) -> dict[str, datetime | None
         "article": newest(warehouse, release, ("article_versions",)),
         "model": warehouse.runs.get(release.trained_run).until,
     }
+
+
+def old_lists(release: Release, settings: FreshnessSettings, now: datetime) -> list[str]:
+    """Return a sentence if the lists are too old, as when refreshes have stopped."""
+    age, limit = (now - release.until) / HOUR, settings.list_hours
+    if not limit or age <= limit:
+        return []
+    return [
+        f"Release {release.number} is {age:,.1f} hours old, and freshness.list_hours is {limit:g}. "
+        "Check that newsmill refresh is running, and gets new inputs."
+    ]
 
 
 def stale(warehouse: Warehouse, release: Release, settings: FreshnessSettings) -> list[str]:

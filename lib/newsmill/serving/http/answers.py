@@ -203,6 +203,9 @@ class Health(_Answer):
     status: Literal["ok", "degraded"]
     faults: list[str]
     """What is failing, such as `store` or `log`."""
+    stale: list[str]
+    """Has a sentence if the release is older than `freshness.list_hours`. That is no fault of this
+    server's, so `status` stays `ok`."""
     release: int
     """The number of the release that is served."""
     until: datetime

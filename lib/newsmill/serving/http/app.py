@@ -65,7 +65,7 @@ def create_app(service: Service, tokens: Sequence[Token] = ()) -> FastAPI:
     search.add(app.router, service, searcher)
     annotating.add(app.router, service)
     events.add(app.router, service, follower, metrics)
-    readers.add(app.router, service, metrics)
+    readers.add(app.router, service, follower, metrics)
     decisions.add(app.router, service, follower)
     watching.add(app.router, service, follower, metrics)
     front_page.add(app.router, service)

@@ -48,6 +48,7 @@ class Metrics(Collector):
                 "The time of the newest counted event",
                 server_state.clock.now * 3600,
             ),
+            ("release_stale", "1 while it is too old", bool(server_state.published.stale())),
             ("store_up", "0 while the store is down", not service.store_fault),
             ("log_up", "0 while events can't be logged", not service.is_log_failing),
             ("warehouse_up", "0 while the warehouse can't be followed", not self._follower.faults),

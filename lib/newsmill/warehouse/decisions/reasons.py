@@ -1,7 +1,7 @@
 """How a reason names an article, and how the name is removed when that article is hidden."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,11 @@ def named(article_id: str, headline: str | None) -> str:
 def shortened(headline: str) -> str:
     is_long = len(headline) > HEADLINE_LENGTH
     return f"{headline[: HEADLINE_LENGTH - 1]}…" if is_long else headline
+
+
+def quoted(reasons: Iterable[str]) -> set[str]:
+    """Give the shortened headlines that these reasons quote."""
+    return {match[2] for match in map(_NAMING.fullmatch, reasons) if match and match[2]}
 
 
 def without_names(

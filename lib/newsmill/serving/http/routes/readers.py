@@ -1,22 +1,30 @@
 """One reader's data: their attributes, all that is stored about them, and its erasure."""
 
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from newsmill.errors import NewsmillError
 from newsmill.inputs.fields.reader_attributes import AttributeChooser
 from newsmill.inputs.fields.readers import NO_READER
 from newsmill.inputs.settings import InputSettings
+from newsmill.releases.upkeep.aliases import keep_out
+from newsmill.releases.upkeep.reader_export import ReaderExport, export_reader
+from newsmill.serving.following import Follower
 from newsmill.serving.http import bodies
 from newsmill.serving.http.bodies import MAX_ID, Refusal
 from newsmill.serving.http.exchange import body_of, json_answer
 from newsmill.serving.http.metrics import Metrics
-from newsmill.serving.http.operation import LOG_ERRORS, Operation
+from newsmill.serving.http.operation import JSON, LOG_ERRORS, Operation
 from newsmill.serving.service import Service
 
+T = TypeVar("T")
 MAX_FIELDS, MAX_BODY_BYTES = 200, 32 * 2**10
 
 
@@ -40,6 +48,14 @@ class AcceptedAttributes(_Described):
     """Fields that were not stored, because they seem to be names, addresses or the like."""
 
 
+class Forgetting(_Described):
+    """The reader is a stranger from now on, and the server will erase their stored rows."""
+
+    forgotten_ids: int
+    """The number of ids, with the aliases that were forgotten too."""
+
+
+_WAREHOUSE_ERRORS = {503: "The warehouse can't be read or written. Ask again later."}
 OPERATIONS = {
     "put_reader": Operation(
         "PUT",
@@ -50,19 +66,73 @@ OPERATIONS = {
         AcceptedAttributes,
         scope="events",
         body=Attributes,
-        errors=LOG_ERRORS,
+        errors=LOG_ERRORS | {409: "The reader's rows are being erased. Send this again later."},
+    ),
+    "get_reader": Operation(
+        "GET",
+        "/users/{user_id}",
+        "All that is stored about a reader",
+        "It gives what `newsmill export-reader` writes. This searches the whole log, so it is no "
+        "route for a page view. Write a slash in the id as `%2F`.",
+        ReaderExport,
+        scope="readers",
+        errors=_WAREHOUSE_ERRORS,
+    ),
+    "delete_reader": Operation(
+        "DELETE",
+        "/users/{user_id}",
+        "Forget a reader",
+        "It does what `newsmill forget` does, and can't be undone. The server's lists follow at "
+        "once. The rows are erased as soon as no job is running, and until then `GET` says "
+        "`is_being_erased`.",
+        Forgetting,
+        scope="readers",
+        errors=_WAREHOUSE_ERRORS,
     ),
 }
 
 
-def add(routes: APIRouter, service: Service, metrics: Metrics) -> None:
+def add(routes: APIRouter, service: Service, follower: Follower, metrics: Metrics) -> None:
     """Add these after all other routes under /users/, since an id may have slashes."""
+    # One thread for each, so that many requests can't crowd out the lists or each other.
+    exporting, forgetting = ThreadPoolExecutor(1, "export"), ThreadPoolExecutor(1, "forget")
+
+    async def in_turn(thread: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+        try:
+            # Both read the warehouse's log, which lacks what is still in the spool.
+            await asyncio.to_thread(service.writer.ship)
+            return await asyncio.wrap_future(thread.submit(work))
+        except (NewsmillError, OSError) as error:
+            raise HTTPException(503, f"{str(error).rstrip('.')}. Ask again later.") from None
+
+    @routes.get("/users/{user_id:id}")
+    async def get_reader(request: Request) -> Response:
+        user = _user(request)
+        content = await in_turn(
+            exporting, lambda: export_reader(service.warehouse, user).model_dump_json()
+        )
+        return Response(content, headers={"Cache-Control": "no-store"}, media_type=JSON)
+
+    @routes.delete("/users/{user_id:id}")
+    async def delete_reader(request: Request) -> Response:
+        user = _user(request)
+
+        def forget() -> int:
+            users = keep_out(service.warehouse, [user])
+            service.warehouse.forgotten.request()
+            return len(users)
+
+        count = await in_turn(forgetting, forget)
+        await follower.forgotten()
+        return json_answer({"forgotten_ids": count})
 
     @routes.put("/users/{user_id:id}")
     async def put_reader(request: Request) -> Response:
         user = _user(request)
         if user.lower() in NO_READER:
             raise Refusal("user_id", f"{user!r} stands for nobody")
+        if service.is_forgotten(user):
+            raise Refusal("user_id", "their rows are being erased: send this again later", 409)
         chooser = AttributeChooser(service.server_state.published.settings[InputSettings])
         stated = chooser.stated(_attributes(await body_of(request)))
         event = {"user_id": user, "attributes": stated, "at": datetime.now(UTC)}

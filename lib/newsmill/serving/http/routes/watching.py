@@ -54,6 +54,7 @@ def add(routes: APIRouter, service: Service, follower: Follower, own: Metrics) -
         state = {
             "status": "degraded" if faults else "ok",
             "faults": faults,
+            "stale": server_state.published.stale(),
             "release": server_state.release.number,
             "until": server_state.release.until,
             "age_seconds": round((wall() - server_state.published.until) * 3600),
