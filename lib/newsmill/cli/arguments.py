@@ -155,9 +155,9 @@ def add_inspection(parser: ArgumentParser) -> None:
     add(
         "--as",
         dest="kind",
-        choices=["articles", "clicks", "impressions"],
+        choices=["articles", "clicks", "impressions", "readers"],
         metavar="KIND",
-        help="articles, clicks or impressions (default: what each file seems to hold)",
+        help="articles, clicks or impressions (default: what each file seems to hold), or readers",
     )
     add("--all", action="store_true", help="read everything, not only the start of the first files")
 

@@ -53,6 +53,7 @@ _SHOWN_COLUMNS = {
     "articles": ("article_id", "published_at", "status", "headline"),
     "clicks": ("user_id", "article_id", "clicked_at", "dwell_seconds", "weight"),
     "impressions": ("user_id", "article_id", "shown_at", "position", "clicked"),
+    "readers": ("user_id", "attributes"),
 }
 
 

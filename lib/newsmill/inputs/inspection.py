@@ -13,7 +13,8 @@ from newsmill.inputs.files.sources import Kind, Piece, Source
 from newsmill.inputs.ingest.stats import IngestStats
 from newsmill.inputs.records import Reading, Record
 from newsmill.inputs.settings import InputSettings
-from newsmill.warehouse.schemas import REJECTS, Table
+from newsmill.warehouse.readers.attributes import current
+from newsmill.warehouse.schemas import READER_STATEMENTS, READERS, REJECTS, Table
 
 MAX_ROWS = 1000
 """Of each file. The batch that reaches this number is read to its end."""
@@ -46,6 +47,8 @@ class Sample:
 
     def note(self, table: Table, found: pa.Table | list[Record]) -> None:
         self.stats.count(self.files[0], table, found)
+        if table.name == READER_STATEMENTS.name:
+            table, found = READERS, current(found)
         if table.name not in (REJECTS.name, self.kind):
             return
         rows = pa.Table.from_pylist(found, table.schema) if isinstance(found, list) else found
@@ -57,8 +60,8 @@ class Sample:
         self.rows += rows.slice(0, SHOWN_ROWS - len(self.rows)).to_pylist()
         self.count += len(rows)
         self.filled.update({name: _filled(rows[name]) for name in rows.column_names})
-        self.has_repeated_ids |= len(rows["article_id"].unique()) < len(rows)
         if self.kind == "articles":
+            self.has_repeated_ids |= len(rows["article_id"].unique()) < len(rows)
             self.statuses.update(rows["status"].drop_null().to_pylist())
 
     def add(self, other: "Sample") -> None:

@@ -5,8 +5,10 @@ from datetime import UTC, datetime
 
 import pandas as pd
 import pyarrow as pa
+from deltalake import DeltaTable, write_deltalake
 
 from ingesting import march
+from newsmill.releases.upkeep.retention import RetentionSettings, drop_replaced
 from newsmill.warehouse.event_log.log_reader import LogWriter
 from newsmill.warehouse.readers.attributes import current
 from newsmill.warehouse.schemas import READER_STATEMENTS
@@ -47,6 +49,10 @@ def test_neither_an_old_file_nor_one_that_repeats_itself_undoes_an_unsubscriptio
     site.give(readers=written(path, 5, "ann,true", "bob,true"))
     assert held(site) == expected | {"bob": "newsletter:true"}
 
+    drop_replaced(site.warehouse, RetentionSettings(click_days=30))
+    assert held(site) == expected | {"bob": "newsletter:true"}
+    assert site.column("reader_statements", "user_id") == ["ann", "ann", "ann", "bob"]
+
 
 def test_rows_count_by_their_own_times_and_forgotten_readers_stay_out(site, spark):
     site.warehouse.forgotten.add("cy", "dee")
@@ -64,3 +70,11 @@ def test_rereading_drops_the_columns_that_are_no_longer_wanted(site):
     site.give({"reader_attributes": ["newsletter"]}, reread=frame)
     assert held(site) == {"ann": "newsletter:false"}
     assert site.column("reader_statements", "field") == ["newsletter"] * 2
+
+
+def test_a_row_that_is_deleted_from_a_table_takes_its_attributes_along(site, tmp_path):
+    write_deltalake(tmp_path / "crm", pa.table({"user_id": list("abc"), "plan": list("xyz")}))
+    site.give(readers=tmp_path / "crm")
+    DeltaTable(tmp_path / "crm").delete("user_id = 'b'")
+    site.give(readers=tmp_path / "crm")
+    assert held(site) == {"a": "plan:x", "c": "plan:z"}

@@ -88,6 +88,8 @@ class Parts:
         during = Periods()
         if self._kind in ("clicks", "impressions") and not self._settings.keep_deleted_events:
             during = self._doubtful_times(gone)
+        elif self._kind == "readers" and not self._settings.keep_deleted_events:
+            during = ALWAYS
         # The events of a part that is gone may also be in another part.
         shared, near = [part for part in self._live if part in self.known], self._near(during)
         if during != ALWAYS:

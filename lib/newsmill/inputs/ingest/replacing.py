@@ -61,11 +61,12 @@ def check_losses(argument: Argument, lost: DataFrame, stored: DataFrame, most: f
     """Refuse to follow a table that has lost most of its events."""
     assert argument.replacement
     is_own = has_origin(argument.replacement.origins)
+    what = "values" if argument.kind == "readers" else "events"
     if (count := lost.where(is_own).count()) and count > most * (
         had := stored.where(is_own).count()
     ):
         raise InputError(
-            f"--{argument.kind} {argument.text} no longer gives {count:,} of the {had:,} events "
+            f"--{argument.kind} {argument.text} no longer gives {count:,} of the {had:,} {what} "
             "that were read from it, so nothing was stored. To remove them from the warehouse too, "
             "give it with --reread. To keep them, set inputs.keep_deleted_events=true."
         )

@@ -52,6 +52,8 @@ def files(
         for kind in get_args(Flag):
             own = [row for row in known or by_path[path] if row["kind"] == kind]
             own = own if known else own[-1:]
+            if kind == "readers":  # Each export at this path has stored only what it changed.
+                own += [row for row in by_path[path] if row["kind"] == kind]
             if not own:
                 continue
             origins = {row["origin"] for row in own} - {None}

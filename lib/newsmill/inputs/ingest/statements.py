@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 
 from newsmill.inputs.ingest import replacing
 from newsmill.inputs.ingest.commit import Change
+from newsmill.inputs.ingest.ledger import Argument
 from newsmill.inputs.ingest.parse import STAGED_STATEMENTS
 from newsmill.inputs.ingest.pending import Pending
 from newsmill.pipeline.frames import map_batches
@@ -35,15 +36,23 @@ def change(
     added = dated.select(columns).union(
         _changed(given.where(time.isNull()), stored).select(columns)
     )
-    reread = [
-        argument.replacement
-        for argument in pending.arguments
-        if argument.kind == "readers" and argument.replacement and argument.replacement.is_reread
-    ]
-    if not reread:
-        return Change(added)
-    own = stored.where(replacing.has_origin({origin for r in reread for origin in r.origins}))
-    return Change(added, [own.join(given, [*_KEY, "values"], "left_anti").drop("is_posted")])
+    arguments = [argument for argument in pending.arguments if argument.kind == "readers"]
+    most = pending.settings.max_lost_share
+    return Change(added, [_withdrawn(argument, given, stored, most) for argument in arguments])
+
+
+def _withdrawn(
+    argument: Argument, given: DataFrame, stored: DataFrame, most: float
+) -> DataFrame | None:
+    """Return what a reread input, or a table that has lost rows, no longer gives."""
+    if not (argument.replacement and argument.replacement.during):
+        return None
+    own = stored.where(replacing.has_origin(argument.replacement.origins))
+    if argument.replacement.is_reread:
+        return own.join(given, [*_KEY, "values"], "left_anti")
+    lost = own.join(given, _KEY, "left_anti")
+    replacing.check_losses(argument, lost, stored, most)
+    return lost
 
 
 def _changed(undated: DataFrame, stored: DataFrame) -> DataFrame:

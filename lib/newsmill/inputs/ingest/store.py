@@ -148,7 +148,8 @@ def _ledger_rows(
         if argument.parts is None
     ]
     rows += parts_rows(argument, counts, periods, reading)
-    if replaced := argument.replacement:
+    # An old file of readers stays known, so that it counts for nothing if it is given again.
+    if (replaced := argument.replacement) and (kind != "readers" or argument.parts is not None):
         # Copies of a file stay known, unless their rows had no origin.
         kept = set() if None in replaced.origins else {row["digest"] for row in rows}
         gone = {"source": printable(argument.text), "kind": ledger.REPLACED, "rows": 0}

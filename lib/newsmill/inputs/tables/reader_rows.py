@@ -71,7 +71,7 @@ def _statements(
     users = pc.coalesce(readers.signed_in(users, anonymous), anonymous)
     row_filter.drop(users.is_null(), "user_id is empty")
     stated_at = times.read(columns["updated_at"], "updated_at", row_filter)
-    places, names, values = [], [], []
+    places, names, values = list[int](), list[str](), list[list[str]]()
     for place, given in enumerate(columns.others()):
         if row_filter.good[place]:
             stated = chooser.stated(given)
@@ -90,7 +90,7 @@ class _Columns:
         self._file, self._rows = file, rows
         node = Node.of(rows.table if rows.objects is None else rows.objects)
         self._members = dict(node.members)
-        self._chosen = file.settings.reader_columns
+        self._chosen = {str(field): name for field, name in file.settings.reader_columns.items()}
         usual = match(filter(self._may_be_id, self._members), READER_NAMES, self._chosen)
         # Logs and a list of readers often call their id the same.
         as_in_logs = {"user_id": file.settings.log_columns.get("user_id", "")}

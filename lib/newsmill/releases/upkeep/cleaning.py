@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from newsmill.releases.upkeep import canceled_texts
 from newsmill.releases.upkeep.folding import fold
 from newsmill.releases.upkeep.models import is_superseded, last_of_each
-from newsmill.releases.upkeep.retention import RetentionSettings, drop_old
+from newsmill.releases.upkeep.retention import RetentionSettings, drop_old, drop_replaced
 from newsmill.releases.upkeep.served import drop_counted
 from newsmill.warehouse import upkeep
 from newsmill.warehouse.records import Manifest, Release
@@ -57,6 +57,7 @@ def clean(warehouse: Warehouse, keep: int, retention: RetentionSettings) -> Clea
     if current:
         drop_counted(warehouse, current)
     events = drop_old(warehouse, current, retention) if current else 0
+    drop_replaced(warehouse, retention)
     texts = canceled_texts.remove(warehouse)
     fold(warehouse, _named_commits(warehouse, [*used, *warehouse.latest().values()]))
     upkeep.sweep(warehouse, staging=False)

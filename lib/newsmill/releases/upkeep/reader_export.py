@@ -137,7 +137,7 @@ def _rows(batches: Iterable[pa.Table]) -> Iterator[Row]:
 
 def _not_ingested(warehouse: Warehouse, commit: int, owner: _Owner) -> Rows:
     ingested = IngestedOffsets(warehouse, warehouse.input_version(SOURCES.name, commit))
-    found = defaultdict(list)
+    found: Rows = defaultdict(list)
     for file in listed(warehouse.live):
         if file.kind != "articles" and file.end > (offset := ingested.offset(file.stream)):
             with suppress(FileNotFoundError):  # `clean` removes a file once it is stored.
