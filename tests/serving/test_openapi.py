@@ -42,11 +42,12 @@ def schema_errors(schema, value):
 def check_answer(answer, status=None):
     """Fail unless the route lists the answer's status and media type, and its JSON fits."""
     assert status in (None, answer.status_code), f"{answer.url}: {answer.text}"
-    [operation] = (
-        methods[answer.request.method.lower()]
-        for path, methods in DOCUMENT["paths"].items()
+    paths = (
+        path
+        for path in DOCUMENT["paths"]
         if re.fullmatch(re.sub(r"{\w+}", "(?s:.*)", path), answer.url.path)
     )
+    operation = DOCUMENT["paths"][max(paths, key=len)][answer.request.method.lower()]
     response = operation["responses"][str(answer.status_code)]
     if answer.request.method != "HEAD":
         form = response["content"][answer.headers["content-type"].partition(";")[0]]
@@ -96,7 +97,8 @@ def test_answers_fit_their_schemas(site):
     assert {hit["score"] is None for hit in hits} == {True, False}
     assert check_answer(server.client.get("/articles/a2/related"), 200).json()["items"]
     assert check_answer(server.client.get("/interleaving"), 200).json()["share"] is not None
-    for path in ("/health", "/metrics", "/", "/newsroom", "/openapi.json"):
+    check_answer(server.client.put("/users/u1", json={"attributes": {"name": "x", "a": 1}}), 200)
+    for path in ("/users/u1", "/health", "/metrics", "/", "/newsroom", "/openapi.json"):
         check_answer(server.client.get(path), 200)
 
 

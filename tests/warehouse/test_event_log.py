@@ -50,6 +50,7 @@ def test_each_kind_of_event_is_read_back_once(store):
                 "clicked": None,
             }
         ],
+        "readers": [{"user_id": "ann", "attributes": {"plan": ["gold"]}, "at": at(2)}],
     }
     writer, reader = LogWriter(store, None), reader_of(store)
     for kind, logged in events.items():
