@@ -17,8 +17,10 @@ from newsmill.warehouse.columns import flatten, owners
 from newsmill.warehouse.schemas import IMPRESSIONS, TEXT
 
 # The fields that a row gives to each of its entries.
-_SHARED = ("user_id", "anonymous_id", "impression_id", "event_type", "dwell_seconds")
-_SHARED += ("request_id", "placement")
+_SHARED = (
+    *("user_id", "anonymous_id", "impression_id", "event_type", "dwell_seconds"),
+    *("request_id", "placement"),
+)
 
 
 def has_lists(table: pa.Table, fields: dict[str, str]) -> bool:
