@@ -25,7 +25,7 @@ from newsmill.serving.http.bodies import Refusal
 from newsmill.serving.http.operation import HTML, Operation, text
 from newsmill.serving.live_figures import LiveFigures
 from newsmill.serving.pages.rendering import HEADERS, page
-from newsmill.serving.pages.timelines import Count, Period, timelines
+from newsmill.serving.pages.timelines import Count, Period, during, timelines
 from newsmill.serving.server_state import ServerState
 from newsmill.serving.service import Service, log
 from newsmill.warehouse.schemas import PLACEMENT_COUNTS
@@ -109,22 +109,23 @@ def _facts(figures: Figures, server_state: ServerState, now: Moment, days: str) 
         is_new = counts and pc.min(counts["hour"]).as_py() > end - timedelta(hours=23)
         days = "1" if is_new else "7"
     period = Period.ending(end, int(days), settings[InputSettings].zone)
+    counts = during(counts, period)
     placements = timelines(counts, "placement", period, MOST_PLACEMENTS)
-    kinds = timelines(counts, "kind", period, len(KINDS))
-    named = set(counts.filter(pc.field("hour") >= period.start)["placement"].unique().to_pylist())
     pins = timelines(counts, "article_id", period, MOST_PINS)
-    totals = [own.total for own in kinds.values()]
+    named, total = set(counts["placement"].unique().to_pylist()), Count()
+    for row in counts.to_pylist():
+        total.add(row)
     return {
         "periods": PERIODS,
         "days": days,
         "period": period,
-        "total": Count(sum(t.showings for t in totals), sum(t.clicks for t in totals)),
+        "total": total,
         "placements": placements,
         "further": len(named) - len(placements),
         "silent": sorted(settings[PlacementSettings].by_name.keys() - named),
-        "kinds": kinds,
+        "kinds": timelines(counts, "kind", period, len(KINDS)),
         "pins": [(id, _headline(index, id, now), own.total) for id, own in pins.items()],
-        "has_counts": bool(counts),
+        "has_counts": bool(figures.counts),
         "failure": _failure(server_state),
         **_coverage(last_showings, index, period, now),
     }

@@ -60,11 +60,18 @@ class Period:
 class Count:
     showings: int = 0
     clicks: int = 0
+    rated_clicks: int = 0
+    """Those in placements that have showings. The others would inflate a rate."""
+
+    def add(self, row: dict) -> None:
+        self.showings += row["showings"]
+        self.clicks += row["clicks"]
+        self.rated_clicks += row["clicks"] * row["is_rated"]
 
     @property
     def rate(self) -> float | None:
         """In percent."""
-        return 100 * self.clicks / self.showings if self.showings else None
+        return 100 * self.rated_clicks / self.showings if self.showings else None
 
 
 @dataclass
@@ -74,9 +81,8 @@ class Timeline:
     by_place: dict[int, Count] = field(default_factory=lambda: defaultdict(Count))
 
     def add(self, row: dict) -> None:
-        for count in (self.total, self.by_place[self.period.place(row["hour"])]):
-            count.showings += row["showings"]
-            count.clicks += row["clicks"]
+        self.total.add(row)
+        self.by_place[self.period.place(row["hour"])].add(row)
 
     @property
     def steps(self) -> list[Count]:
@@ -100,9 +106,16 @@ class Timeline:
         ]
 
 
+def during(counts: pa.Table, period: Period) -> pa.Table:
+    """Give a period's rows of `placement_counts`, and mark those that count towards rates."""
+    counts = counts.filter(pc.field("hour") >= period.start)
+    shown = counts.filter(pc.field("showings") > 0)["placement"]
+    return counts.append_column("is_rated", pc.is_in(counts["placement"], shown))
+
+
 def timelines(counts: pa.Table, by: str, period: Period, most: int) -> dict[str, Timeline]:
-    """Split rows of `placement_counts` by a column, and give the `most` busiest values in order."""
-    counts = counts.filter((pc.field("hour") >= period.start) & pc.field(by).is_valid())
+    """Split the rows of `during` by a column, and give the `most` busiest values in order."""
+    counts = counts.filter(pc.field(by).is_valid())
     totals = counts.group_by(by).aggregate([("clicks", "sum"), ("showings", "sum")])
     order = [("clicks_sum", "descending"), ("showings_sum", "descending"), (by, "ascending")]
     names = totals.sort_by(order)[by][:most]
