@@ -6,6 +6,7 @@ from newsmill.jobs.evaluation.gate import GateSettings
 from newsmill.jobs.registry import JOBS
 from newsmill.jobs.synthetic.wire import WireSettings
 from newsmill.pipeline.spark.session import SparkSettings
+from newsmill.ranking.exploration import ExplorationSettings
 from newsmill.releases.delivery import DeliverySettings
 from newsmill.releases.upkeep.freshness import FreshnessSettings
 from newsmill.releases.upkeep.retention import RetentionSettings
@@ -25,6 +26,7 @@ SECTIONS: tuple[type[Section], ...] = (
     PlacementSettings,
     DeliverySettings,
     ServeSettings,
+    ExplorationSettings,
     FreshnessSettings,
     RetentionSettings,
     WireSettings,

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from newsmill.cli.words import warehouse_of
 from newsmill.errors import InputError
+from newsmill.ranking.exploration import ExplorationSettings
 from newsmill.releases.delivery.settings import PASSWORD_VARIABLE, DeliverySettings
 from newsmill.releases.formatting import moment
 from newsmill.releases.upkeep import stored_settings
@@ -59,7 +60,7 @@ def prepared(arguments: Namespace) -> tuple[FastAPI, socket.socket]:
     own, store = settings[ServeSettings], _store(arguments.store, settings[DeliverySettings])
     loader = Loader(warehouse, store, _spool(arguments.spool, warehouse))
     listener = _bound(arguments.host, arguments.port)
-    service = Service(loader, own.interleave)
+    service = Service(loader, settings[ExplorationSettings], own.interleave)
     host, port = listener.getsockname()[:2]
     release, address = service.server_state.release, f"[{host}]" if ":" in host else host
     listener.listen()
@@ -101,13 +102,15 @@ def _tokens(host: str) -> list[tokens.Token]:
 
 def _own_settings(arguments: Namespace, run: Run) -> Settings:
     if not arguments.conf and not arguments.set:
-        return stored_settings.sections_of(run, [ServeSettings, DeliverySettings])
+        return stored_settings.sections_of(
+            run, [ServeSettings, ExplorationSettings, DeliverySettings]
+        )
     # This imports every job, which takes as long as the rest of a start.
     from newsmill.cli.options import settings_of
 
     settings = settings_of(arguments, stored_settings.of_run(run))
     for name in (assignment.partition("=")[0].strip() for assignment in arguments.set):
-        if not name.startswith("serve.") and name != "delivery.valkey_prefix":
+        if not name.startswith(("serve.", "exploration.")) and name != "delivery.valkey_prefix":
             raise InputError(
                 f"--set {name}: the server ranks with the release's settings. Give this to "
                 "newsmill refresh or run, and the server will follow."

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from newsmill.ranking.blend import Purpose
 from newsmill.ranking.candidates import CandidateSettings, Chooser, Moment
+from newsmill.ranking.exploration import Explored, Explorer
 from newsmill.ranking.readers import Readers
 from newsmill.ranking.related import related
 from newsmill.ranking.scorer import FirstPass, Scorer, Scoring
@@ -43,6 +45,8 @@ class ListRequest:
     rankers: Sequence[str] = (BLEND,)
     turns: Sequence[int] = ()
     """Of several rankers, the one that chooses each place."""
+    explorer: Explorer | None = None
+    """Without one, as in a preview, no new article is tried."""
 
 
 class Lists:
@@ -71,9 +75,16 @@ class Lists:
         first = scorer.weigh(Readers(snapshot, reader, barred=request.barred))
         scores = np.concatenate([_scores(name, scorer, first) for name in request.rankers])
         scores = boosted(scores, snapshot, request.steering.boosts)
-        listed = scorer.listed(first, scores, request.length, request.turns, pins)
+        make_list = partial(scorer.listed, first, scores, request.length, request.turns)
+        listed, chances = (
+            request.explorer.listed(first, make_list, pins, request.steering.boosts)
+            if request.explorer
+            else Explored(make_list(pins), {})
+        )
         reasons = [listed.reasons[place] for place in listed.reason.tolist()]
         items = list(map(self._item, listed.article.tolist(), listed.score.tolist(), reasons))
+        for place, chance in chances.items():
+            items[place]["chance"] = chance
         return [item | {"pinned": True} if item["reason"] == PIN_REASON else item for item in items]
 
     def related(self, reader: Histories, request: ListRequest) -> list[Item]:

@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 
+from newsmill.ranking import exploration
 from newsmill.ranking.candidates import Moment
 from newsmill.ranking.state.histories import EVENT, HOUR, Histories
 from newsmill.ranking.state.reader_table import ReaderTable
@@ -123,6 +124,7 @@ def _warm_up_counting(warehouse: Warehouse) -> None:
 
 def _warm_up_lists(server_state: ServerState) -> None:
     """Make a reader's list, which loads numba's other functions and parses the blend's trees."""
+    exploration.warm_up(server_state.article_index)
     moment = Moment(server_state.clock.now, wall())
     # Several reads and a long list, so that some reason names a read.
     numbers = server_state.lists.chooser.choose(moment).numbers[1:100:5]

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 from newsmill.ranking.candidates import Moment
+from newsmill.ranking.exploration import ExplorationSettings, Explorer, Offers
 from newsmill.ranking.state.histories import Histories
 from newsmill.serving import checkpoints
 from newsmill.serving.checkpoints import Checkpoint
@@ -40,10 +41,13 @@ STEP_BYTES = 20_000
 
 
 class Service:
-    def __init__(self, loader: Loader, interleave: Sequence[str] = ()) -> None:
+    def __init__(
+        self, loader: Loader, exploration: ExplorationSettings, interleave: Sequence[str] = ()
+    ) -> None:
         self.loader, self.warehouse = loader, loader.warehouse
         release = current_release(self.warehouse, "serve")
         self.writer = LogWriter(self.warehouse, loader.spool)
+        self._explorer = partial(Explorer, exploration, Offers())
         self.trial: Trial | None = None
         if interleave:
             name = ":".join(interleave)
@@ -209,12 +213,13 @@ class Service:
 
     def recommend(self, user: str, query: ListQuery) -> dict[str, Any]:
         reader, lists = self.reader(user), self.server_state.lists
-        request = self.list_request(user, query)
+        explorer = self._explorer(self.server_state.state.identities.reader(user))
+        request = replace(self.list_request(user, query), explorer=explorer)
         if self.trial is None or self.store_fault or self.is_forgotten(user):
             return self._answer(lists.recommend(reader, request), query.placement)
         turns = self.trial.turns(request.length)
         items = lists.recommend(reader, replace(request, rankers=self.trial.rankers, turns=turns))
-        ranked = [item["article_id"] for item in items if "pinned" not in item]
+        ranked = [item["article_id"] for item in items if not {"pinned", "chance"} & item.keys()]
         with self.using_store():
             self.trial.shown(user, request.moment.counted, ranked, turns)
         return self._answer(items, query.placement)

@@ -1,4 +1,4 @@
-"""The server's own settings. All others are those of the release that it serves."""
+"""The server's own settings, beside `[exploration]`. All others are those of its release."""
 
 from typing import ClassVar
 

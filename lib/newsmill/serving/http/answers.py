@@ -34,6 +34,8 @@ class ListItem(_Answer):
     image_url: str | None
     pinned: bool | None = None
     """Present only where an editor has pinned it."""
+    chance: float | None = None
+    """Present only on a new article that is being tried: the probability of its being put here."""
 
 
 class RankedList(_Answer):
