@@ -44,7 +44,7 @@ def test_a_top_story_has_its_summary_entities_topic_tone_and_other_articles(page
     assert list(bars(page, "topic")) == ["transport", "sport"]
     for hidden in ("Secret", "Retracted", "Planned", "Zeppelin", "hush", "arts"):
         assert hidden not in page.inner_text("body")
-    assert story.locator(".story").inner_text() == "Story: Bridge closes (3 articles)"
+    assert story.locator(".story").inner_text() == "Story (3 articles): Bridge closes"
     links = [story.locator(own).get_attribute("href") for own in (".headline", ".story", ".try")]
     assert links == [
         "./newsroom/articles/a1",

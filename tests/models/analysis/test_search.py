@@ -108,7 +108,7 @@ def test_no_query_is_syntax():
         text = "".join(pieces[n] for n in np.random.default_rng(seed).integers(len(pieces), size=6))
         with suppress(BadQuery):
             empty = matches(changes, Query(text, {"entity": [text]}))
-            assert (empty.total, advise(empty).suggestions) == (0, [])
+            assert [empty.total, *(own.total for own in advise(empty).suggestions)] in ([0], [0, 0])
     assert found(changes, "?!") == []
 
 
@@ -260,6 +260,14 @@ def test_a_spelling_is_suggested_from_public_words_alone(typed, suggested):
     ]
     advice = advise(matches(changes, Query(typed), 2))
     assert advice.suggestions == ([Suggestion("q", suggested, 1)] if suggested else [])
+
+
+def test_a_typing_error_that_the_archive_has_too_is_corrected_whatever_the_filters_leave():
+    changes = [change(f"right {n}", "government bonds") for n in range(21)]
+    changes += [change("wrong", "goverment"), change("other", "bones")]
+    for labels, total in [({}, 21), ({"topic": ["arts"]}, 0)]:
+        advice = advise(matches(changes, Query("goverment bonsd", labels)))
+        assert advice.suggestions == [Suggestion("q", "government bonds", total)]
 
 
 def test_a_part_of_a_name_or_a_misspelt_topic_leads_to_the_public_ones():

@@ -47,7 +47,7 @@ class Count(NamedTuple):
 
 
 class Source(NamedTuple):
-    index: Index
+    reader: Index
     groups: Callable[[np.ndarray], np.ndarray]
     """Gives for some places the number that near-duplicates share, or HIDDEN if not public."""
 
@@ -92,14 +92,14 @@ class Matches:
         self, kind: str, is_wanted: Callable[[str], bool] = lambda key: True
     ) -> Iterator[Count]:
         """Give the labels from the commonest down, apart from those that the query names."""
-        labels = [source.index.labels(kind) for source in self.sources]
+        labels = [source.reader.labels(kind) for source in self.sources]
         keys = pa.concat_arrays([own.keys for own in labels]).dictionary_encode()
         shared = np.split(keys.indices.to_numpy(), np.cumsum([len(own.keys) for own in labels]))
         # For each key, the source and place of a match that has it.
         examples = np.zeros((2, len(keys.dictionary)), int)
         codes, groups = [], []
         for source, own in enumerate(labels):
-            by_place = np.full(len(self.sources[source].index.ids), HIDDEN, np.int32)
+            by_place = np.full(len(self.sources[source].reader.ids), HIDDEN, np.int32)
             by_place[self._places[source]] = self._groups[source]
             uses = np.flatnonzero(by_place[own.places] != HIDDEN)
             codes.append(shared[source][own.codes[uses]])
@@ -145,7 +145,7 @@ class Matches:
         """The source, place and score of each group's best member, in the order of the hits."""
         entries, keys, wanted = [], [], self.terms.wanted
         for source, places in enumerate(self._places):
-            index = self.sources[source].index
+            index = self.sources[source].reader
             own = np.zeros(len(places), [("source", int), ("place", int), ("score", float)])
             own["source"], own["place"], own["score"] = source, places, np.nan
             order = -np.nan_to_num(index.dates[places], nan=-np.inf)
@@ -166,5 +166,5 @@ class Matches:
         return np.bincount(np.concatenate([codes[~has_copies], pairs % size]), minlength=size)
 
     def _card(self, source: int, place: int) -> Card:
-        index = self.sources[source].index
+        index = self.sources[source].reader
         return index.cards([index.ids[place]])[0]

@@ -21,6 +21,8 @@ EXCLUDED = "excluded"
 MAX_MISSPELT, SPELLINGS, TRIES = 3, 3, 9
 # A word may differ from its correction by one edit, and from this length on by two.
 LONG_WORD = 6
+# Archives have typing errors too. A word is taken for one if another is so many times as common.
+TYPO_RATIO = 20
 LABEL_LIKENESS = 0.8
 WORD = re.compile(rf"(?:[^\W_]|[{MARKS}])+")
 
@@ -58,8 +60,9 @@ def advise(matches: Matches) -> Advice:
     sources, query = matches.sources, matches.query
     terms = [term for own in matches.terms.wanted for term in own if not term.is_prefix]
     words = dict.fromkeys(word for term in terms for word in words_of(term.text))
-    unknown = [word for word in words if not Matches(sources, Query(word)).total]
-    suggestions = [*islice(_respelt(sources, query, unknown), 1), *_relabelled(sources, query)]
+    totals = {word: Matches(sources, Query(word)).total for word in words}
+    unknown = [word for word in words if not totals[word]]
+    suggestions = [*_respelt(sources, query, totals), *_relabelled(sources, query)]
     return Advice(_causes(sources, query), unknown, suggestions)
 
 
@@ -85,22 +88,31 @@ def _without(query: Query, filters: Sequence[str]) -> Query:
     )
 
 
-def _respelt(sources: Sequence[Source], query: Query, unknown: list[str]) -> Iterator[Suggestion]:
-    if not 0 < len(unknown) <= MAX_MISSPELT:
-        return
-    choices = [_spellings(sources, word) or [word] for word in unknown]
-    for spellings in islice(product(*choices), TRIES):
-        text = _corrected(query.text, dict(zip(unknown, spellings, strict=True)))
-        if total := Matches(sources, replace(query, text=text)).total:
-            yield Suggestion("q", text, total)
+def _respelt(sources: Sequence[Source], query: Query, totals: dict[str, int]) -> list[Suggestion]:
+    """Correct the rarest words, if it is the words that find nothing. Filters may leave none."""
+    if not totals or Matches(sources, Query(parse(query.text).wanted_text)).total:
+        return []
+    rarest = sorted(totals, key=totals.__getitem__)[:MAX_MISSPELT]
+    choices = []
+    for word in rarest:
+        others = _spellings(sources, word, TYPO_RATIO * totals[word])
+        choices.append([word, *others] if totals[word] or not others else others)
+    # First the queries that go least far down the words' choices.
+    ranks = sorted(product(*(range(len(own)) for own in choices)), key=sum)
+    for own in ranks[:TRIES]:
+        spellings = {word: choices[n][own[n]] for n, word in enumerate(rarest)}
+        text = _corrected(query.text, {old: new for old, new in spellings.items() if old != new})
+        if Matches(sources, Query(text)).total:
+            return [Suggestion("q", text, Matches(sources, replace(query, text=text)).total)]
+    return []
 
 
 def _corrected(text: str, spellings: dict[str, str]) -> str:
     return WORD.sub(lambda word: spellings.get("".join(words_of(word[0])), word[0]), text)
 
 
-def _spellings(sources: Sequence[Source], word: str) -> list[str]:
-    """Return the nearest words of public articles, and of equally near ones the commonest."""
+def _spellings(sources: Sequence[Source], word: str, too_few: int) -> list[str]:
+    """Return the nearest words that enough public articles have, and of those the commonest."""
     if len(word) < 3 or any(letter.isdigit() for letter in word):
         return []
     known: set[str] = set()
@@ -112,8 +124,8 @@ def _spellings(sources: Sequence[Source], word: str) -> list[str]:
     most = 1 if len(word) < LONG_WORD else 2
     alike = [other for other in known if abs(len(other) - len(word)) <= most]
     edits = {other: _edits(word, other) for other in get_close_matches(word, alike, 100)}
-    uses = {other: _public_uses(sources, other) for other in edits if edits[other] <= most}
-    public = [other for other, count in uses.items() if count]
+    uses = {other: _public_uses(sources, other) for other in edits if 0 < edits[other] <= most}
+    public = [other for other, count in uses.items() if count > too_few]
     return sorted(public, key=lambda other: (edits[other], -uses[other], other))[:SPELLINGS]
 
 

@@ -100,11 +100,12 @@ class EmptiedBy(_Answer):
 
 
 class Suggestion(_Answer):
-    """Another spelling, taken from public articles, with which the search has results."""
+    """Another spelling, taken from public articles."""
 
     field: Literal["q", "topic", "entity"]
     value: str
     total: int
+    """How many articles then match. It is 0 where a filter still leaves none."""
 
 
 class SearchResults(_Answer):

@@ -25,8 +25,8 @@ def read(given: QueryParams, server_state: ServerState) -> Query:
     except BadQuery as error:
         raise Refusal("q", str(error)) from None
     labels = {kind: names for kind in LABELS if (names := labels_of(kind, given))}
-    for kind, names in labels.items():
-        if len(names) > MAX_LABELS:
+    for kind in labels:
+        if len(given.getlist(kind)) > MAX_LABELS:
             raise Refusal(kind, f"give at most {MAX_LABELS} at once")
     since, until = (_time(name, given.get(name), server_state) for name in ("since", "until"))
     return Query(given.get("q", ""), labels, since, until)

@@ -56,7 +56,7 @@ def add(routes: APIRouter, service: Service, searcher: Searcher) -> None:
 
         def show(name: str, status: int = 200, **facts: Any) -> Response:
             shared = {"given": given, "captions": CAPTIONS, "address": _address}
-            blank = {"fault": None, "choices": {}, "names": {}}
+            blank: dict[str, object] = {"fault": None, "choices": {}, "names": {}}
             return page(name, request, status, **shared | blank | facts)
 
         try:

@@ -42,7 +42,14 @@ def results(query: Query, page: int, archive: Archive) -> Results:
     pages = math.ceil(matches.total / PAGE_LENGTH)
     page = max(min(page, pages), 1)
     cards = [card for card, _ in matches.hits(PAGE_LENGTH, (page - 1) * PAGE_LENGTH)]
-    counts = {kind: matches.counts(kind, CHOICES) for kind in COUNTED}
+    names = {
+        kind: [_name(kind, label, archive) for label in own] for kind, own in query.labels.items()
+    }
+    # A topic that was asked for by its code is still among the counts by its name.
+    counts = {
+        kind: [own for own in matches.counts(kind, CHOICES) if own.name not in names.get(kind, ())]
+        for kind in COUNTED
+    }
     return Results(
         total=matches.total,
         is_ranked=bool(matches.terms.wanted),
@@ -50,10 +57,7 @@ def results(query: Query, page: int, archive: Archive) -> Results:
         pages=pages,
         cards=cards,
         stories=named_stories(archive, (card.story_id for card in cards)),
-        names={
-            kind: [_name(kind, label, archive) for label in labels]
-            for kind, labels in query.labels.items()
-        },
+        names=names,
         counts={kind: own[:COUNTS] for kind, own in counts.items()},
         tones=matches.tones(),
         choices={
