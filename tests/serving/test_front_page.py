@@ -45,11 +45,15 @@ def test_a_trial_click_changes_the_list_and_stores_nothing(page, warehouse):
     page.locator(".readers a").first.click()
     reader = page.locator("h1 bdi").inner_text()
     ask = f"/users/{reader}/recommendations?at={LATER:%FT%TZ}"
-    before, answer, files = listed(page), page.request.get(ask).json(), warehouse.root.sizes()
+    before, answer, files = (
+        listed(page),
+        page.request.get(ask).json()["items"],
+        warehouse.root.sizes(),
+    )
     page.locator("#list .headline").first.click()
     assert before[0] not in listed(page)
     assert page.locator("#history .tried > bdi").all_inner_texts() == before[:1]
-    assert (page.request.get(ask).json(), warehouse.root.sizes()) == (answer, files)
+    assert (page.request.get(ask).json()["items"], warehouse.root.sizes()) == (answer, files)
     page.get_by_role("link", name="Undo").click()
     assert listed(page) == before
 

@@ -84,6 +84,10 @@ class Versions:
         """Give the attributes of an article that `add` has had a version of."""
         return attributes([version.facts for version in self._histories[name]])
 
+    def posted(self, name: str) -> list[Row]:
+        """Give the versions that came since the release."""
+        return [own.row for own in self._histories.get(name, ()) if own.arrival != EARLIEST]
+
     def _released_versions(self, name: str) -> list[_Version]:
         if self._released is None:
             return []

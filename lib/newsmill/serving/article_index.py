@@ -35,7 +35,7 @@ class ArticleIndex(Articles):
         """By id, the version that holds of each article whose text is newer than the release."""
         self.features: dict[str, TextFeatures] = {}
         """Those of the posted versions, by `version_key`."""
-        self._versions = Versions(published)
+        self.versions = Versions(published)
         self._rules, self._changes = published.settings[RuleSettings], 0
         rows = published.table("articles", "article_id", *article.FIELDS)
         for batch in rows.to_batches() if rows else ():
@@ -71,14 +71,14 @@ class ArticleIndex(Articles):
         name = row["article_id"]
         numbers = self.ids.add([name])
         number, old = int(numbers[0]), self.articles.get(numbers[0])
-        new = None if self._is_canceled(name) else self._versions.add(row)
+        new = None if self._is_canceled(name) else self.versions.add(row)
         if new:
             self.articles[number] = Article.of(new)
             self.set_texts(pa.Table.from_pylist([new], LABELLED))
             self.set_broken_rules(numbers, np.array([article.broken_rule(new, self._rules)]))
         if new or ("attributes" in row and old and not self._is_canceled(name)):
             labelled = new or self.masks.labels.row(name)
-            self.masks.revise(labelled | {"attributes": self._versions.attributes(name)})
+            self.masks.revise(labelled | {"attributes": self.versions.attributes(name)})
         self.standings.post([row])
         self.follow_standings()
         if new and old is None:

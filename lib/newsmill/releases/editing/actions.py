@@ -195,7 +195,7 @@ class Editing:
             if (pin.position, pin.placement) == (position, placement) and pin.article_ids != [name]:
                 holder = f"Position {position} is taken, by decision {pin.number} of {pin.who}."
                 cure = "Remove that pin, or choose another position."
-                raise Conflict("position", f"{holder} {describe(pin)} {cure}")
+                raise Conflict("position", f"{holder} {describe(pin, self.checks.zone)} {cure}")
 
 
 def signature(who: str, why: str | None) -> dict[str, str | None]:

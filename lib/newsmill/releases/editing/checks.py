@@ -1,6 +1,6 @@
 """What a decision is checked against: the release's articles, labels and placements."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from functools import cached_property
 from itertools import compress
 
@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 from newsmill.inputs.settings import InputSettings
 from newsmill.releases.editing.outcomes import Conflict, NotFound, Refused, minute
-from newsmill.releases.formatting import moment
 from newsmill.releases.upkeep import stored_settings
 from newsmill.settings import Settings
 from newsmill.warehouse.decisions.arrivals import Arrivals
@@ -35,6 +34,10 @@ class Checks:
     def __init__(self, view: PublicView, labels: ArticleLabels | None) -> None:
         self._given_labels = labels
         self._view, self._standings = view, view.standings
+
+    @property
+    def zone(self) -> tzinfo:
+        return self._settings[InputSettings].zone
 
     def articles(self, words: list[str]) -> list[str]:
         """Give the articles that these ids or URLs mean."""
@@ -79,9 +82,10 @@ class Checks:
         """A time without a zone is in `inputs.timezone`."""
         if not 1900 <= until.year <= FOREVER.year:
             raise Refused("until", f"Give an end between now and the year {FOREVER.year}.")
-        zone, now = until.tzinfo or self._settings[InputSettings].zone, datetime.now(UTC)
+        zone, now = until.tzinfo or self.zone, datetime.now(UTC)
         if (until := until.replace(tzinfo=zone).astimezone(UTC)) <= now:
-            cause = f"The end, {minute(until)}, has passed: it is now {minute(now)}."
+            end, present = minute(until, self.zone), minute(now, self.zone)
+            cause = f"The end, {end}, has passed: it is now {present}."
             raise Refused("until", f"{cause} Give a later one.")
         return until
 
@@ -95,7 +99,7 @@ class Checks:
         standing, notes = self.standings([name])[name], []
         if standing.status == CANCELED:
             raise Conflict("article_id", f"{name} is cancelled, so no list can show it.")
-        if hidden := _hidden_by_time(standing):
+        if hidden := _hidden_by_time(standing, self.zone):
             if _has_expired(standing) or until <= _start(standing) < FOREVER:
                 raise Conflict("article_id", f"A pin would never show {name}. {hidden}")
             notes.append(hidden)
@@ -116,7 +120,7 @@ class Checks:
         if standing.status != USABLE:
             return "A newer version has arrived, so it returns with the next refresh."
         was_withheld = (pc.field("article_id") == name) & (pc.field("status") == WITHHELD)
-        if not (hidden := _hidden_by_time(standing)) and self._standings.released.filter(
+        if not (hidden := _hidden_by_time(standing, self.zone)) and self._standings.released.filter(
             was_withheld
         ):
             return "It returns to stored lists and search with the next refresh."
@@ -170,9 +174,11 @@ def _has_expired(standing: Standing) -> bool:
     return standing.expires_at is not None and standing.expires_at <= datetime.now(UTC)
 
 
-def _hidden_by_time(standing: Standing) -> str | None:
+def _hidden_by_time(standing: Standing, zone: tzinfo) -> str | None:
     if (end := standing.expires_at) and _has_expired(standing):
-        return f"It stays hidden, since it expired at {moment(end)}. Give it a later expires_at."
+        return (
+            f"It stays hidden, since it expired at {minute(end, zone)}. Give it a later expires_at."
+        )
     if (start := _start(standing)) >= FOREVER:
         return "It stays hidden under an embargo that has no end yet."
-    return f"It stays hidden until {moment(start)}." if start > datetime.now(UTC) else None
+    return f"It stays hidden until {minute(start, zone)}." if start > datetime.now(UTC) else None

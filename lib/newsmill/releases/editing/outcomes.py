@@ -1,7 +1,7 @@
 """What an editor is told: what was decided, or why it was refused."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 
 from newsmill.errors import InputError
 from newsmill.warehouse.decisions.log import Decision
@@ -37,12 +37,12 @@ class Outcome:
         return describe(self.decision) if self.decision else "Nothing was changed."
 
 
-def describe(decision: Decision) -> str:
+def describe(decision: Decision, zone: tzinfo = UTC) -> str:
     """Say in a sentence what was decided. It names ids, since a headline may be withheld."""
     ids, more = decision.article_ids[:NAMED_ARTICLES], len(decision.article_ids) - NAMED_ARTICLES
     what = decision.label or ", ".join(ids) + (f" and {more:,} more" if more > 0 else "")
     lists = where(decision.placement)
-    end = f" until {minute(decision.until)}" if decision.until else ""
+    end = f" until {minute(decision.until, zone)}" if decision.until else ""
     said = {
         "withdraw": f"Withdrew {what}",
         "cancel": f"Cancelled {what} for good",
@@ -59,5 +59,5 @@ def where(placement: str | None) -> str:
     return f"in the placement {placement}" if placement else "in all lists"
 
 
-def minute(time: datetime) -> str:
-    return f"{time:%Y-%m-%d %H:%M} UTC"
+def minute(time: datetime, zone: tzinfo = UTC) -> str:
+    return f"{time.astimezone(zone):%Y-%m-%d %H:%M %Z}"

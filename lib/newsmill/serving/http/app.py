@@ -27,7 +27,7 @@ from newsmill.serving.http.routes import (
     watching,
 )
 from newsmill.serving.http.tokens import Token
-from newsmill.serving.pages import front_page, newsroom, performance
+from newsmill.serving.pages import article_page, decisions_page, newsroom, performance, preview
 from newsmill.serving.searcher import Searcher
 from newsmill.serving.service import Service, log
 
@@ -68,7 +68,9 @@ def create_app(service: Service, tokens: Sequence[Token] = ()) -> FastAPI:
     readers.add(app.router, service, follower, metrics)
     decisions.add(app.router, service, follower)
     watching.add(app.router, service, follower, metrics)
-    front_page.add(app.router, service)
+    preview.add(app.router, service, searcher)
+    article_page.add(app.router, service, follower)
+    decisions_page.add(app.router, service, follower)
     newsroom.add(app.router, service, searcher)
     performance.add(app.router, service)
     _add_description(app.router)

@@ -10,10 +10,10 @@ from starlette.requests import ClientDisconnect
 from newsmill.serving.http.bodies import DEFAULT_K, MAX_BODY_BYTES, MAX_K, Refusal
 
 
-async def body_of(request: Request) -> bytes:
+async def body_of(request: Request, media_type: str = "application/json") -> bytes:
     # A web page can send another type to any address without asking first.
-    if request.headers.get("content-type", "").split(";")[0].strip().lower() != "application/json":
-        raise Refusal("Content-Type", "send application/json", 415)
+    if request.headers.get("content-type", "").split(";")[0].strip().lower() != media_type:
+        raise Refusal("Content-Type", f"send {media_type}", 415)
     body = bytearray()
     with suppress(ClientDisconnect):
         async for part in request.stream():

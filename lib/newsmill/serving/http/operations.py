@@ -10,7 +10,7 @@ from newsmill.serving.http.routes import (
     search,
     watching,
 )
-from newsmill.serving.pages import front_page, newsroom, performance
+from newsmill.serving.pages import article_page, decisions_page, newsroom, performance, preview
 
 # By the name of the route's function.
 OPERATIONS = {
@@ -21,7 +21,9 @@ OPERATIONS = {
     **search.OPERATIONS,
     **annotating.OPERATIONS,
     **watching.OPERATIONS,
-    **front_page.OPERATIONS,
+    **preview.OPERATIONS,
+    **article_page.OPERATIONS,
+    **decisions_page.OPERATIONS,
     **newsroom.OPERATIONS,
     **performance.OPERATIONS,
     "openapi": Operation(

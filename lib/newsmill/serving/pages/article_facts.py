@@ -1,0 +1,103 @@
+"""What an article's page shows: its text, versions, near-duplicates and reads."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from newsmill.serving.article import Row, arrival
+from newsmill.serving.article_index import ArticleIndex
+from newsmill.serving.clock import hours, moment
+from newsmill.serving.pages.titles import Title, title
+from newsmill.serving.published import Published
+from newsmill.serving.recent_clicks import DAYS
+from newsmill.warehouse.decisions.rules import EARLIEST, EDITOR, Statement
+from newsmill.warehouse.schemas import ARTICLES
+
+# Only a public article's page has these. Nothing else of a row reaches it, so `notes` never does.
+TEXT = ("description", "body", "url")
+ABOUT = ("creators",)
+LEAST_BARS, MOST_BARS, HOURS_PER_BAR = 12, 56, (1, 2, 3, 6)
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int | None
+    at: datetime | None
+    status: str | None
+    changes: list[str]
+    headline: str | None
+
+
+class Bar(NamedTuple):
+    start: datetime
+    clicks: int
+
+
+@dataclass(frozen=True)
+class Chart:
+    bars: list[Bar]
+    hours: int
+    """Of each bar."""
+    end: datetime
+
+
+def stored_rows(article_id: str, view: Published) -> tuple[Row, list[Row]]:
+    """Read the release's row of an article, and its versions. Call it in a thread."""
+    rows = view.rows(ARTICLES.name, [*TEXT, *ABOUT], "article_id", [article_id])
+    return next(iter(rows), {}), list(view.standings.counted_rows([article_id]))
+
+
+def shown(row: Row, own: Title) -> Row:
+    allowed = (*TEXT * own.is_public, *ABOUT * own.is_described)
+    return {name: row.get(name) if name in allowed else None for name in (*TEXT, *ABOUT)}
+
+
+def versions(rows: list[Row], own: Title, until: datetime) -> list[Version]:
+    """Give the newest first. `until` is the release's, after which stored texts are not in use."""
+    # A posted version may have been stored too.
+    distinct = {
+        (arrival(row), row.get("updated_at"), row.get("version"), Statement.of(row).text): row
+        for row in rows
+        if row.get("source") != EDITOR
+    }
+    found: list[Version] = []
+    before: Row = {}
+    for row in sorted(distinct.values(), key=lambda row: (_date(row) or EARLIEST, arrival(row))):
+        said = Statement.of(row)
+        is_waiting = row.get("input_number") and (said.updated_at or EARLIEST) >= until
+        is_limited = said.is_takedown or said.embargoed_until or said.is_scheduled or is_waiting
+        changes = [
+            name
+            for name in ("headline", "description", "body")
+            if before and said.text and row.get(name) != before.get(name)
+        ]
+        headline = row.get("headline") if own.is_public and not is_limited else None
+        found.append(Version(said.version, _date(row), said.status, changes, headline))
+        before = row if said.text else before
+    return found[::-1]
+
+
+def twins(number: int, articles: ArticleIndex) -> list[Title]:
+    group = articles.groups(np.array(number))
+    numbers = np.union1d(np.flatnonzero(articles.canonical.array == group), group)
+    found = [title(articles.ids.ids[n], articles) for n in numbers.tolist() if n != number]
+    return sorted(found, key=lambda twin: not twin.is_public)
+
+
+def chart(clicks: Counter[int], published: datetime | None, now: float) -> Chart:
+    """Cover the time from its publication or first click up to now, but at most `DAYS`."""
+    end = math.floor(max([now, *clicks])) + 1
+    first = min([*clicks, hours(published) if published else end])
+    span = min(max(end - math.floor(first), LEAST_BARS), DAYS * 24)
+    step = next(step for step in HOURS_PER_BAR if span <= step * MOST_BARS)
+    starts = range(end - math.ceil(span / step) * step, end, step)
+    bars = [Bar(moment(at), sum(clicks[at + hour] for hour in range(step))) for at in starts]
+    return Chart(bars, step, moment(end))
+
+
+def _date(row: Row) -> datetime | None:
+    return row.get("updated_at") or row.get("received_at")
