@@ -178,9 +178,10 @@ def test_a_query_that_would_be_misread_is_refused(query):
         found(SPORT, query)
 
 
-def test_an_index_of_an_earlier_release_takes_the_operators_but_suggests_no_word():
+@pytest.mark.parametrize("script", ["DROP TABLE spellings", "DELETE FROM spellings"])
+def test_an_index_of_an_earlier_release_takes_the_operators_but_suggests_no_word(script):
     def old(text):
-        return matches(SPORT, Query(text), script="DROP TABLE spellings")
+        return matches(SPORT, Query(text), script=script)
 
     assert [old(text).total for text in ("net* -final", "leagues*", "cup OR wahl")] == [1, 1, 3]
     assert advise(old("netbal1 hockye")) == Advice([], ["netbal1", "hockye"], [])

@@ -43,8 +43,11 @@ class Index:
         self._places = np.zeros(numbers.max(initial=0) + 1, np.int32)
         self._places[numbers] = np.arange(len(rows))
         self._languages = [name for (name,) in connection.execute("SELECT * FROM languages")]
-        # The index of an earlier release lacks this table, until the next refresh.
-        self._has_spellings = bool(connection.execute("PRAGMA table_info(spellings)").fetchall())
+        # The index of an earlier release lacks this table, or has an empty one after a `clean`.
+        self._has_spellings = all(
+            connection.execute(probe).fetchall()
+            for probe in ("PRAGMA table_info(spellings)", "SELECT 1 FROM spellings LIMIT 1")
+        )
         vocabulary = "temp.vocabulary USING fts5vocab(main, spellings, row)"
         connection.execute(f"CREATE VIRTUAL TABLE IF NOT EXISTS {vocabulary}")
 
