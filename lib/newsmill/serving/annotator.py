@@ -13,12 +13,13 @@ from newsmill.models.analysis.knowledge import KnowledgeBase
 from newsmill.models.analysis.linking import EntitySettings, Link, Linker
 from newsmill.models.analysis.relevance import RelevanceSettings, relevance_to
 from newsmill.models.analysis.stories import StoryFinder
+from newsmill.models.analysis.story_spaces import Description, lead_words
 from newsmill.models.analysis.textrank import Summariser, SummarySettings
 from newsmill.models.analysis.tone import ToneScorer
 from newsmill.models.analysis.topic_classifier import Classifier, Inputs
 from newsmill.models.analysis.topic_tree import Prediction, TopicSettings
 from newsmill.models.analysis.topic_vote import Voter
-from newsmill.models.text.words import TEXT_FIELDS, VocabularySettings
+from newsmill.models.text.words import TEXT_FIELDS, VocabularySettings, WordSplitter
 from newsmill.serving.article import Row
 from newsmill.serving.published import Published
 from newsmill.serving.texts import Bands, Embedder, TextFeatures
@@ -29,6 +30,7 @@ class _Analysis:
     """`links` is None where the text can't be linked."""
 
     words: np.ndarray
+    lead: dict[str, float]
     vector: np.ndarray | None
     links: list[Link] | None
 
@@ -44,7 +46,7 @@ class Annotator:
         self._published, settings = published, published.settings
         self._language = settings[VocabularySettings].default_language
         self._lock, self._embedder = threading.RLock(), Embedder(published)
-        self._bands = Bands(published)
+        self._bands, self._splitter = Bands(published), WordSplitter(settings[VocabularySettings])
         self._summariser = Summariser(settings[SummarySettings], self._language)
         self._linking = settings[EntitySettings]
         self._relevance = settings[RelevanceSettings]
@@ -63,12 +65,21 @@ class Annotator:
         analysis, (shingles, keys) = self._analyse(row), self._bands.of(row)
         vector = None if analysis.vector is None else analysis.vector.astype("<f4").tobytes()
         return TextFeatures(
-            vector=vector, entities=analysis.entities, shingles=shingles, band_keys=keys
+            vector=vector,
+            words=analysis.lead,
+            entities=analysis.entities,
+            shingles=shingles,
+            band_keys=keys,
         )
 
-    def story(self, text: TextFeatures, time: datetime | None) -> str | None:
-        """Find the running story of a text that came out at this time. This takes no lock."""
-        story = self._stories.find(text.entities, text.array(), time) if self._stories else None
+    def story(self, text: TextFeatures, time: datetime | None, earlier: str | None) -> str | None:
+        """Find the running story of a text that came out at this time. This takes no lock.
+
+        As in the job, an article from before the stories' window keeps its `earlier` story.
+        """
+        if self._stories is None or (time and time.timestamp() < self._stories.since):
+            return earlier
+        story = self._stories.find(Description(text.words, text.entities, text.array()))
         return story[0] if story else None
 
     def resolve(self, title: str) -> str | None:
@@ -79,9 +90,8 @@ class Annotator:
         with self._lock:
             analysis = self._analyse(row)
             topic, tone = self._topic(analysis), self._scorer and self._scorer.tone(row)
-            story = (
-                self._stories.find(analysis.entities, analysis.vector) if self._stories else None
-            )
+            described = Description(analysis.lead, analysis.entities, analysis.vector)
+            story = self._stories.find(described) if self._stories else None
             return {
                 "language": row.get("language"),
                 "entities": analysis.links and [asdict(link) for link in analysis.links],
@@ -98,7 +108,8 @@ class Annotator:
             if self._knowledge and self._knowledge.covers(row.get("language")):
                 text = "\n".join(filter(None, map(row.get, TEXT_FIELDS)))
                 links = Linker(self._knowledge, self._linking).link(text)
-            return _Analysis(words, self._embedder.vector(row, words), links)
+            lead = lead_words(row, self._splitter)
+            return _Analysis(words, lead, self._embedder.vector(row, words), links)
 
     def _relevances(self, analysis: _Analysis, titles: Sequence[str] | None) -> list[Row] | None:
         if self._knowledge is None or analysis.links is None:

@@ -21,7 +21,7 @@ from newsmill.warehouse.event_log.log_lines import Event
 from newsmill.warehouse.schemas import SEARCH_INDEX, TOPIC_TREE
 
 # What a correction keeps where its own text gives none. The rest would quote the old text.
-LASTING = ("story_id", "topic", "topic_name")
+LASTING = ("topic", "topic_name")
 
 
 class Indexes:

@@ -141,7 +141,9 @@ class ArticleIndex(Articles):
     def _read_text(self, number: int, text: TextFeatures) -> None:
         dates, numbers = self.times["published_at"].array, np.array([number])
         since = np.fmax(dates[number], self.times["embargoed_until"].array[number])
-        story = self.annotator.story(text, None if np.isnan(since) else moment(since))
+        had = self.stories.array[number]
+        earlier = None if had < 0 or text is NO_TEXT else self.story_ids.ids[had]
+        story = self.annotator.story(text, None if np.isnan(since) else moment(since), earlier)
         self.stories.array[number] = -1 if story is None else self.story_ids.add([story])[0]
         self.set_entities(number, text.entities)
         self.vector_rows.array[number] = 0

@@ -22,6 +22,8 @@ class TextFeatures(BaseModel):
 
     vector: bytes | None
     """In single precision."""
+    words: dict[str, float] = {}
+    """Those by which its story is found."""
     entities: dict[str, float]
     shingles: int
     band_keys: list[int]

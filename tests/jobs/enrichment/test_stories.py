@@ -11,7 +11,9 @@ from sklearn.metrics import adjusted_rand_score
 from newsmill.jobs.enrichment import story_clusters
 from newsmill.jobs.enrichment.stories import PAST_STORIES, stories, story_centres
 from newsmill.jobs.enrichment.story_ids import inherited, new_id
-from newsmill.models.analysis.stories import EntitySpace, StoryFinder, StorySettings, unit
+from newsmill.models.analysis.stories import StoryFinder, StorySettings
+from newsmill.models.analysis.story_spaces import Description, TextSpace, lead_words
+from newsmill.models.text.words import VocabularySettings, WordSplitter
 from newsmill.pipeline.job import NothingToDo
 from newsmill.warehouse.schemas import ARTICLE_VECTORS, ARTICLES, ENTITIES, STORIES, TRIPLETS
 
@@ -24,6 +26,7 @@ def article(name, entities=(), days=1, **more):
     row = {
         "article_id": name,
         "status": "usable",
+        "headline": "",
         "published_at": NOW - days * DAY if days else None,
     }
     return row | {"entities": entities} | more
@@ -38,6 +41,7 @@ def tables(frame):
             "articles": frame(ARTICLES, rows),
             "entities": frame(ENTITIES, links) if links else None,
             "article_vectors": frame(ARTICLE_VECTORS, vectors) if vectors else None,
+            "vocabulary": VocabularySettings(),
         }
 
     return make
@@ -84,7 +88,13 @@ def test_public_recent_articles_make_stories_that_later_ones_join(night):
         article("withheld", FINAL, status="withheld"),
         article("tomorrow", FINAL, days=-1),
     ]
-    later = [article("flood-3", FLOOD, days=-0.1), article("far", ["Elbe", "Cod", "Eel", "Pike"])]
+    later = [
+        article("flood-3", FLOOD, days=-0.1),
+        article(
+            "far",
+            ["Elbe", "Cod", "Eel", "Pike", "Carp", "Roach", "Perch", "Bream", "Tench", "Dace"],
+        ),
+    ]
     assert groups(night(rows, later)) == [
         ["flood-1", "flood-2", "flood-3"],
         ["strike-1", "strike-2"],
@@ -108,46 +118,86 @@ def test_stories_keep_their_ids_and_their_old_articles(night):
     assert night(rows, days=3) == second
 
 
+WIRE = {
+    "quake-1": ("Earthquake halts Ecuador's oil exports", "A pipeline broke near Quito."),
+    "quake-2": ("Ecuador to mend pipeline", "Quito says that the earthquake stopped oil exports."),
+    "vote": ("Ecuador elects a parliament", "Turnout was high, officials said on Sunday."),
+    "bid-1": ("Norvik bids for Aldane", "Norvik offers 30 dollars a share for Aldane."),
+    "bid-2": ("Aldane rejects Norvik", "The board of Aldane calls the bid too low."),
+    "blank": ("", "..."),
+} | {
+    firm: (f"{firm} sets quarterly dividend", "It pays 5 cents a share in April.")
+    for firm in ("Alder Mills", "Birch Foods", "Cedar Bank", "Elm Motors", "Fir Steel", "Oak Air")
+}
+
+
+@pytest.mark.parametrize("known", [(), ("Ecuador", "Quito", "parliament", "Aldane")])
+def test_a_shared_country_or_formula_makes_no_story(night, known):
+    rows = [
+        article(name, [e for e in known if e in headline + body], headline=headline, body=body)
+        for name, (headline, body) in WIRE.items()
+    ]
+    later = [article("quake-3", headline="Quito pipeline reopens after earthquake")]
+    assert groups(night(rows, later)) == [["bid-1", "bid-2"], ["quake-1", "quake-2", "quake-3"]]
+
+
+def test_the_job_and_a_single_text_get_the_same_score_however_long_the_text(tables, context):
+    rows = [article(name, headline=text, body=body) for name, (text, body) in WIRE.items()]
+    model, _ = story_centres(**tables(rows), settings=StorySettings(), context=context)
+    long = {"description": "Quito 🛢 pipeline " * 9, "body": "Earthquake in Ecuador. " * 30 + "Cod"}
+    given = tables([article("long", **long)])
+    [row] = stories(**given, story_centres=model, past_stories=None, context=context).collect()
+    words = lead_words(long, WordSplitter(VocabularySettings()))
+    found = StoryFinder.load(model).find(Description(words))
+    assert found == (row.story_id, pytest.approx(row.score))
+    assert not any("pipelin" in str(array.tolist()) for array in model.values())
+
+
 def test_a_section_that_fills_the_vectors_is_no_story(night, frame):
     rng = np.random.default_rng(0)
     sections, events = 2 * rng.normal(size=(2, 200)), rng.normal(size=(60, 200))
     vectors = sections.repeat(90, axis=0) + events.repeat(3, axis=0)
     vectors += 0.3 * rng.normal(size=vectors.shape)
     rows = [article(f"a{n:03}", vector=vector.tolist()) for n, vector in enumerate(vectors)]
-    found = night(rows, triplets=frame(TRIPLETS, []))
+    found = night(rows, triplets=frame(TRIPLETS, []), by="vectors")
     assert groups(found) == [[f"a{n + m:03}" for m in range(3)] for n in range(0, 180, 3)]
 
 
-def test_vectors_stand_in_where_few_articles_have_entities(night):
+def test_stories_can_be_found_by_vectors(night):
     rng = np.random.default_rng(1)
     common, themes = rng.normal(size=64), rng.normal(size=(8, 64))
     vectors = common + themes.repeat(5, axis=0) + 0.3 * rng.normal(size=(40, 64))
     rows = [article(f"a{n:02}", vector=vector.tolist()) for n, vector in enumerate(vectors)]
     rows += [article("zeros", FLOOD, vector=[0] * 64), article("none", FLOOD)]
-    assert groups(night(rows)) == [[f"a{5 * s + n:02}" for n in range(5)] for s in range(8)]
+    assert groups(night(rows, by="vectors")) == [
+        [f"a{5 * s + n:02}" for n in range(5)] for s in range(8)
+    ]
 
 
 @pytest.mark.parametrize(
     ("rows", "expected"),
     [
-        ([article("a", FLOOD)], []),
+        ([article("a", vector=[1, 0])], []),
         ([article("a", vector=[1, 0]), article("b", vector=[0, 1])], []),
         ([article(name, vector=[1, 2], days=None) for name in "abc"], [["a", "b", "c"]]),
     ],
 )
 def test_a_tiny_corpus_has_a_story_only_of_like_articles(night, rows, expected):
-    assert groups(night(rows)) == expected
+    assert groups(night(rows, by="vectors")) == expected
 
 
-def test_the_job_is_off_without_entities_and_vectors(tables, context):
-    with pytest.raises(NothingToDo, match="entities or a vector"):
-        story_centres(**tables([article("a")]), settings=StorySettings(), context=context)
+def test_the_job_is_off_without_texts(tables, context):
+    with pytest.raises(NothingToDo, match="has a text"):
+        story_centres(
+            **tables([article("a", headline=None)]), settings=StorySettings(), context=context
+        )
 
 
 def test_the_newest_articles_give_the_same_model_under_any_partitioning(tables, context):
     rng = np.random.default_rng(2)
     rows = [article(f"a{n}", set(rng.choice(list("ABCDEFGHIJKL"), 3)), n % 3) for n in range(60)]
-    turned = {name: t and t.repartition(3) for name, t in tables(rows[::-1]).items()}
+    turned = tables(rows[::-1])
+    turned |= {name: turned[name].repartition(3) for name in ("articles", "entities")}
     one, other = (
         story_centres(**given, settings=StorySettings(articles=50), context=context)[0]
         for given in (tables(rows), turned)
@@ -158,42 +208,43 @@ def test_the_newest_articles_give_the_same_model_under_any_partitioning(tables, 
 
 
 def test_k_means_agrees_with_scikit_learn(spark):
-    points, seeds = unit(np.random.default_rng(3).normal(size=(80, 4))), [0, 1, 2, 3, 4]
+    points, seeds = np.random.default_rng(3).normal(size=(80, 4)), [0, 1, 2, 3, 4]
     theirs = KMeans(5, init=points[seeds], n_init=1, max_iter=story_clusters.ROUNDS, tol=0)
     ours = story_clusters.k_means(points, seeds, spark.sparkContext)
     assert ours.tolist() == theirs.fit_predict(points).tolist()
 
 
-def test_the_largest_stories_are_found_within_the_limits_on_centres(spark, monkeypatch):
+def test_all_stories_are_found_despite_the_limits_on_centres(spark, monkeypatch):
     monkeypatch.setattr(story_clusters, "MAX_CENTRES", 3)
     monkeypatch.setattr(story_clusters, "MAX_DIMENSIONS", 4)
     planted = np.repeat(np.arange(5), [9, 8, 7, 2, 2])
     labels = story_clusters.clusters(sparse.csr_array(np.eye(5)[planted]), 0.5, spark.sparkContext)
-    assert adjusted_rand_score(planted[:24], labels[:24]) == 1
-    assert set(labels[24:]) == {-1}
+    assert adjusted_rand_score(planted, labels) == 1
 
 
 def test_an_article_is_its_ten_best_entities_by_score_and_rarity():
     many = {f"E{n:02}": 1 - n / 20 for n in range(12)}
-    assert EntitySpace.of([many]).entities.tolist() == list(many)[:10]
+    assert TextSpace.of([Description(entities=many)]).entities.terms.tolist() == list(many)[:10]
 
-    space = EntitySpace.of([{"A": 1, "B": 1}, {"A": 1}])
+    space = TextSpace.of([Description(entities=own) for own in ({"A": 1, "B": 1}, {"A": 1})])
     a, b, unknown = (s**0.5 * math.log(r) ** 1.5 for s, r in [(0.8, 2), (0.4, 3), (0.2, 3)])
-    placed = space.place([{"A": 0.8, "B": 0.4, "C": 0.2}, {}, {"A": 0}]).toarray()
+    given = [{"A": 0.8, "B": 0.4, "C": 0.2}, {}, {"A": 0}]
+    placed = space.place([Description(entities=own) for own in given]).toarray()
     expected = np.array([[a, b], [0, 0], [0, 0]]) / math.hypot(a, b, unknown)
     np.testing.assert_allclose(placed, expected)
 
 
-def test_one_text_finds_its_story_from_the_stored_model(context):
-    space = EntitySpace(np.array(FLOOD), np.ones(3))
-    centres = sparse.csr_array([[0.6, 0.8]])
-    made = StoryFinder(space, centres, np.array(["flood"]), 0.7, NOW.timestamp())
+def test_entities_make_15_per_cent_of_a_cosine_in_the_stored_model(context):
+    flood = Description({"flood": 1}, {"Elbe": 1})
+    space = TextSpace.of([flood])
+    made = StoryFinder(space, space.place([flood]), np.array(["flood"]), 0.3, NOW.timestamp())
     context.staging.write_arrays("model.npz", made.arrays())
     finder = StoryFinder.load(context.staging.read_arrays("model.npz"))
-    assert finder.find({"Flood": 0.3}) == finder.find({"Flood": 1}, time=NOW) == ("flood", 0.8)
-    assert finder.find({"Elbe": 1}) is None
-    assert finder.find({"Flood": 1}, time=NOW - DAY) is None
-    assert finder.find({}, np.ones(2)) is None
+    assert finder.find(Description({"flood": 1}, {"Rhine": 1})) == ("flood", 0.85)
+    assert finder.find(Description({"opera": 1}, {"Elbe": 1})) is None
+    assert finder.find(Description(vector=np.ones(2))) is None
+    rows, _, _ = finder.find_all([flood] * 2, NOW.timestamp() + np.array([-1, 0]))
+    assert rows.tolist() == [1]
 
 
 @pytest.mark.parametrize(

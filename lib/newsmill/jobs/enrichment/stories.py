@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from datetime import timedelta
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,16 @@ from pyspark.sql import functions as F
 
 from newsmill.jobs.enrichment.story_clusters import clusters, means, stacked
 from newsmill.jobs.enrichment.story_ids import inherited, new_id
-from newsmill.models.analysis.stories import (
-    STORY_CENTRES,
-    EntitySpace,
+from newsmill.models.analysis.stories import STORY_CENTRES, StoryFinder, StorySettings, nearest
+from newsmill.models.analysis.story_spaces import (
+    LEAD_CHARACTERS,
+    Description,
     Points,
-    StoryFinder,
-    StorySettings,
+    TextSpace,
     VectorSpace,
-    nearest,
-    unit,
+    lead_words,
 )
+from newsmill.models.text.words import TEXT_FIELDS, VocabularySettings, WordSplitter
 from newsmill.pipeline.frames import collect, map_batches, or_empty
 from newsmill.pipeline.job import Context, NothingToDo, job
 from newsmill.pipeline.visibility import is_public
@@ -38,18 +39,19 @@ def story_centres(
     entities: DataFrame | None,
     article_vectors: DataFrame | None,
     settings: StorySettings,
+    vocabulary: VocabularySettings,
     context: Context,
     triplets: DataFrame | None = None,
 ) -> tuple[Arrays, pa.Table]:
     """Cluster the recent articles into stories. A continuing story keeps its id."""
     public = articles.where(is_public(context.cutoff))
-    recent, since = _recent(public, entities, article_vectors, settings)
-    described, ids = _descriptions(recent), recent["article_id"].to_pylist()
-    by_entities = "entities" in recent.schema.names
-    from_labels = triplets is not None
-    space = EntitySpace.of(described) if by_entities else VectorSpace.of(described, from_labels)
-    closeness = settings.entity_closeness if by_entities else settings.vector_closeness
-    points = space.place(described)
+    vectors = or_empty(context.spark, article_vectors, ARTICLE_VECTORS)
+    newest = _newest(public, entities, vectors, settings)
+    since, in_window = _window(newest, settings)
+    described, recent = _descriptions(newest, vocabulary), newest.filter(in_window)
+    clustered, ids = list(compress(described, in_window)), recent["article_id"].to_pylist()
+    space, closeness, basis = _space(clustered, described, settings, triplets is not None)
+    points, min_score = space.place(clustered), closeness**2
 
     previous = context.previous(STORIES) or STORIES.schema.empty_table()
     is_recent = pc.is_in(previous["article_id"], recent["article_id"])
@@ -58,13 +60,12 @@ def story_centres(
     older = set(past["story_id"].unique().to_pylist())
 
     labels = clusters(points, closeness, context.spark.sparkContext)
-    centres, story_ids = _named(points, labels, closeness, ids, before, older, context)
+    centres, story_ids = _named(points, labels, min_score, ids, before, older, context)
     context.counters["articles clustered"] = len(ids)
     context.counters["summary"] = (
-        f"{len(story_ids):,} stories among {len(ids):,} articles, "
-        f"by {'entities' if by_entities else 'vectors'}"
+        f"{len(story_ids):,} stories among {len(ids):,} articles, by {basis}"
     )
-    return StoryFinder(space, centres, np.array(story_ids, str), closeness, since).arrays(), past
+    return StoryFinder(space, centres, np.array(story_ids, str), min_score, since).arrays(), past
 
 
 @job(STORIES, per_article=True, optional=True)
@@ -74,6 +75,7 @@ def stories(
     past_stories: DataFrame | None,
     entities: DataFrame | None,
     article_vectors: DataFrame | None,
+    vocabulary: VocabularySettings,
     context: Context,
 ) -> DataFrame:
     """Put each recent article into the nearest story, if it is close. Older ones keep theirs."""
@@ -85,56 +87,68 @@ def stories(
 
     def assign(batch: pa.RecordBatch) -> dict[str, Any]:
         seconds = batch["seconds"].to_numpy(zero_copy_only=False)
-        rows, story_ids, scores = shared.value.find_all(_descriptions(batch), seconds)
+        rows, story_ids, scores = shared.value.find_all(_descriptions(batch, vocabulary), seconds)
         return {
             "article_id": batch["article_id"].take(rows),
             "story_id": story_ids,
             "score": scores,
         }
 
-    standing = _timed(articles.where(F.col("status") != "canceled"))
-    joining = standing.where(F.col("seconds").isNull() | (F.col("seconds") >= finder.since))
+    standing = articles.where(F.col("status") != "canceled")
+    joining = _leads(standing).where(F.col("seconds").isNull() | (F.col("seconds") >= finder.since))
     if past_stories is not None:
         joining = joining.join(past_stories, "article_id", "left_anti")
-    if finder.reads_entities and entities is not None:
-        described = _with_entities(joining, entities)
-    else:
+    if finder.reads_vectors:
         described = _with_vector(joining, or_empty(context.spark, article_vectors, ARTICLE_VECTORS))
+    else:
+        described = _with_entities(joining, entities)
     found = map_batches(described, assign, STORIES.schema)
     if past_stories is None:
         return found
     return found.unionByName(past_stories.join(standing, "article_id", "left_semi"))
 
 
-def _recent(
-    articles: DataFrame,
-    entities: DataFrame | None,
-    vectors: DataFrame | None,
-    settings: StorySettings,
-) -> tuple[pa.Table, float]:
-    """Return the window's articles by id, with entities or vectors, and the window's start time."""
+def _newest(
+    articles: DataFrame, entities: DataFrame | None, vectors: DataFrame, settings: StorySettings
+) -> pa.Table:
+    """Return the newest articles in order of id, with their entities or vectors."""
     # The hash makes the sample of an undated corpus a random one.
     order = F.desc_nulls_last("seconds"), F.xxhash64("article_id"), F.col("article_id")
-    newest = F.broadcast(_timed(articles).orderBy(*order).limit(settings.articles))
-    sources = [(_with_entities, entities), (_with_vector, vectors)]
-    tables = [collect(add(newest, frame)) for add, frame in sources if frame is not None]
-    if not any(tables):
-        raise NothingToDo("no recent public article has entities or a vector")
-    times = (pc.max(table["seconds"]).as_py() for table in tables)
-    latest = max((time for time in times if time is not None), default=-np.inf)
-    since = latest - timedelta(days=settings.days).total_seconds()
-    in_window = pc.field("seconds").is_null() | (pc.field("seconds") >= since)
-    first, last = tables[0].filter(in_window), tables[-1].filter(in_window)
-    # Prefer entities, unless they cover under half as many articles as vectors do, as when the
-    # knowledge base is in another language than most articles.
-    chosen = first if 2 * len(first) >= len(last) else last
-    return chosen.sort_by("article_id"), since
+    newest = _leads(articles).orderBy(*order).limit(settings.articles)
+    by_text = settings.by == "text"
+    rows = collect(_with_entities(newest, entities) if by_text else _with_vector(newest, vectors))
+    if not rows:
+        raise NothingToDo(f"no recent public article has {'a text' if by_text else 'a vector'}")
+    return rows.sort_by("article_id")
+
+
+def _window(articles: pa.Table, settings: StorySettings) -> tuple[float, np.ndarray]:
+    """Return the window's start time, and which articles are in it. Undated ones are."""
+    latest = pc.max(articles["seconds"]).as_py()
+    since = -np.inf if latest is None else latest - timedelta(days=settings.days).total_seconds()
+    return since, ~(articles["seconds"].to_numpy() < since)
+
+
+def _space(
+    recent: list[Description], newest: list[Description], settings: StorySettings, from_labels: bool
+) -> tuple[TextSpace | VectorSpace, float, str]:
+    """Return the space to cluster the `recent` articles in, its closeness, and what it compares.
+
+    Rarity is counted in all the `newest`, since a big story makes its own names common for a while.
+    """
+    if settings.by == "vectors":
+        return VectorSpace.of(recent, from_labels), settings.vector_closeness, "vectors"
+    # Few articles have entities if the knowledge base is in another language than most of them.
+    if 2 * sum(bool(article.entities) for article in recent) >= len(recent):
+        return TextSpace.of(newest), settings.entity_closeness, "words and entities"
+    words = [Description(article.words) for article in newest]
+    return TextSpace.of(words), settings.word_closeness, "words"
 
 
 def _named(
     points: Points,
     labels: np.ndarray,
-    closeness: float,
+    min_score: float,
     ids: list[str],
     before: Mapping[str, str],
     older: Collection[str],
@@ -145,11 +159,11 @@ def _named(
     `before` maps recent articles to their previous stories, and `older` lists the stories that have
     articles outside the window. A story needs two articles, unless it continues one of `older`.
     """
-    centres = unit(means(points, labels))
+    centres = means(points, labels)
     # Assign members by nearest centre, exactly as the job `stories` will.
-    labels, _ = nearest(points, centres, closeness)
+    labels, _ = nearest(points, centres, min_score)
     centres = centres[np.flatnonzero(np.bincount(labels[labels >= 0]) > 1)]
-    labels, _ = nearest(points, centres, closeness)
+    labels, _ = nearest(points, centres, min_score)
     groups = [[ids[row] for row in np.flatnonzero(labels == n)] for n in range(centres.shape[0])]
     heirs = inherited(groups, before)
     used = {*older, *before.values()}
@@ -162,14 +176,20 @@ def _named(
     return stacked(centres, points[list(lone.values())]), [*story_ids, *lone]
 
 
-def _timed(articles: DataFrame) -> DataFrame:
+def _leads(articles: DataFrame) -> DataFrame:
+    """Return the time of each article that has a text, and as much of the text as is read."""
     seconds = F.greatest("published_at", "embargoed_until").cast("double")
-    return articles.select("article_id", seconds.alias("seconds"))
+    starts = [F.substring(field, 1, LEAD_CHARACTERS).alias(field) for field in TEXT_FIELDS]
+    with_text = articles.where(F.coalesce(*TEXT_FIELDS).isNotNull())
+    return with_text.select("article_id", seconds.alias("seconds"), "language", *starts)
 
 
-def _with_entities(articles: DataFrame, entities: DataFrame) -> DataFrame:
-    by_article = articles.join(entities, "article_id", "inner").groupBy("article_id", "seconds")
-    return by_article.agg(F.collect_list(F.struct("entity", "score")).alias("entities"))
+def _with_entities(articles: DataFrame, entities: DataFrame | None) -> DataFrame:
+    if entities is None:
+        return articles
+    by_article = articles.join(entities, "article_id", "left").groupBy(*articles.columns)
+    link = F.when(F.col("entity").isNotNull(), F.struct("entity", "score"))
+    return by_article.agg(F.collect_list(link).alias("entities"))
 
 
 def _with_vector(articles: DataFrame, vectors: DataFrame) -> DataFrame:
@@ -177,7 +197,16 @@ def _with_vector(articles: DataFrame, vectors: DataFrame) -> DataFrame:
     return articles.join(says_something, "article_id", "inner")
 
 
-def _descriptions(rows: pa.Table | pa.RecordBatch) -> Any:
+def _descriptions(
+    rows: pa.Table | pa.RecordBatch, vocabulary: VocabularySettings
+) -> list[Description]:
     if "vector" in rows.schema.names:
-        return to_matrix(rows["vector"])
-    return [{e["entity"]: e["score"] for e in found} for found in rows["entities"].to_pylist()]
+        return [Description(vector=vector) for vector in to_matrix(rows["vector"])]
+    splitter = WordSplitter(vocabulary)
+    return [
+        Description(
+            lead_words(row, splitter),
+            {link["entity"]: link["score"] for link in row.get("entities", ())},
+        )
+        for row in rows.to_pylist()
+    ]

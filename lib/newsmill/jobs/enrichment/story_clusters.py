@@ -4,10 +4,13 @@ import numpy as np
 from pyspark import SparkContext
 from scipy import sparse
 
-from newsmill.models.analysis.stories import Points, blocks, nearest, products, unit
+from newsmill.models.analysis.stories import blocks, nearest, products
+from newsmill.models.analysis.story_spaces import Points
 
 # MLlib's centres are dense, so these two bound its memory and time.
 MAX_CENTRES, MAX_DIMENSIONS = 1000, 4096
+# Merging compares all pairs of clusters, so this many further points take part on their own.
+MAX_LONE = 2000
 ROUNDS = 5
 POINTS_PER_TASK = 2000
 
@@ -21,9 +24,12 @@ def clusters(points: Points, closeness: float, spark: SparkContext) -> np.ndarra
     if len(rows := np.flatnonzero(support)):
         points = points[rows]
         seeds = _seeds(points, support[rows], closeness)
-        centres = unit(means(points, k_means(points, seeds, spark)))
-        # k-means assigns every point, however distant. Drop those that are far from their centre.
-        tight, _ = nearest(points, centres, closeness)
+        centres = means(points, k_means(points, seeds, spark))
+        # k-means assigns every point, however distant. Set apart those far from their centre.
+        tight, _ = nearest(points, centres, related)
+        by_support = np.argsort(-support[rows], kind="stable")
+        lone = by_support[tight[by_support] < 0][:MAX_LONE]
+        tight[lone] = len(seeds) + np.arange(len(lone))
         labels[rows] = _merged(points, tight, related)
     return labels
 

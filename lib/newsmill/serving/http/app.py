@@ -27,7 +27,14 @@ from newsmill.serving.http.routes import (
     watching,
 )
 from newsmill.serving.http.tokens import Token
-from newsmill.serving.pages import article_page, decisions_page, newsroom, performance, preview
+from newsmill.serving.pages import (
+    article_page,
+    decisions_page,
+    newsroom,
+    performance,
+    preview,
+    story_page,
+)
 from newsmill.serving.searcher import Searcher
 from newsmill.serving.service import Service, log
 
@@ -72,6 +79,7 @@ def create_app(service: Service, tokens: Sequence[Token] = ()) -> FastAPI:
     article_page.add(app.router, service, follower)
     decisions_page.add(app.router, service, follower)
     newsroom.add(app.router, service, searcher)
+    story_page.add(app.router, service, searcher)
     performance.add(app.router, service)
     _add_description(app.router)
     return app

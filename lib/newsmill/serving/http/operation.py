@@ -41,6 +41,7 @@ def texts(description: str, **limits: object) -> Schema:
 PATH_PARAMETERS = {
     "user_id": text("The reader's id."),
     "article_id": text("The article's id."),
+    "story_id": text("The story's id."),
     "label": text("A label, as `field:value`."),
     "number": text("The decision's number."),
 }

@@ -10,7 +10,14 @@ from newsmill.serving.http.routes import (
     search,
     watching,
 )
-from newsmill.serving.pages import article_page, decisions_page, newsroom, performance, preview
+from newsmill.serving.pages import (
+    article_page,
+    decisions_page,
+    newsroom,
+    performance,
+    preview,
+    story_page,
+)
 
 # By the name of the route's function.
 OPERATIONS = {
@@ -25,6 +32,7 @@ OPERATIONS = {
     **article_page.OPERATIONS,
     **decisions_page.OPERATIONS,
     **newsroom.OPERATIONS,
+    **story_page.OPERATIONS,
     **performance.OPERATIONS,
     "openapi": Operation(
         "GET",
