@@ -15,7 +15,7 @@ from newsmill.warehouse.store import Warehouse
 from served import at, click, read_own, release_after, take
 
 LINE = b'{"user_id":"ann","article_id":"a","at":"2025-03-01T00:01:00+00:00"}\n'
-NOTHING = {"articles": [], "aliases": [], "clicks": [], "impressions": []}
+NOTHING = {"articles": [], "aliases": [], "readers": [], "clicks": [], "impressions": []}
 
 
 @pytest.fixture

@@ -43,7 +43,7 @@ def read(file: File, batches: Batches) -> Iterator[Output]:
         return (_Columns(file, _unwrapped(rows))["updated_at"] for rows in batches(None))
 
     chooser, times = AttributeChooser(file.settings), TimeParser(file.settings, all_times)
-    is_first, has_any = True, False
+    is_first, has_output = True, False
     for rows in map(_unwrapped, file.reading.limited(batches(None), lambda r: len(r.numbers))):
         row_filter = RowFilter(rows)
         if len(rows.numbers):
@@ -53,14 +53,14 @@ def read(file: File, batches: Batches) -> Iterator[Output]:
                 times.require_order([columns["updated_at"]])
                 file.reading.columns, is_first = columns.found, False
             if statements := _statements(columns, chooser, times, row_filter):
-                has_any = True
                 yield READER_STATEMENTS, statements
+            has_output |= bool(statements or row_filter.faults)
         yield from row_filter.rejects(file.source)
     if chooser.left_out and not file.piece.index:
         names = ", ".join(sorted(chooser.left_out)[:20])
         reason = f"left out: {names}, as personal data that inputs.reader_attributes doesn't name"
         yield reject(file.source, None, reason)
-    if not (is_first or has_any):
+    if not (is_first or has_output):
         yield reject(file.source, None, "no reader has an attribute: add a column, such as edition")
 
 

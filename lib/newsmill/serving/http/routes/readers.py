@@ -64,7 +64,7 @@ OPERATIONS = {
         "Fields that the body doesn't name keep their values. Stored lists follow with the next "
         "refresh.",
         AcceptedAttributes,
-        scope="events",
+        scope="readers",
         body=Attributes,
         errors=LOG_ERRORS | {409: "The reader's rows are being erased. Send this again later."},
     ),
