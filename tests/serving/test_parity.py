@@ -170,7 +170,7 @@ def server(site, monkeypatch):
         return computed(annotator, row).model_copy(update=found)
 
     monkeypatch.setattr(Annotator, "features", with_entities)
-    monkeypatch.setattr(Annotator, "story", lambda _, text, time: story_of(text.entities))
+    monkeypatch.setattr(Annotator, "story", lambda _, text, *rest: story_of(text.entities))
     plant_text_models(site, rng)
     site.release_with(inputs={"event_weights": {"share": 3, "dislike": -1}})
     with Site(site.warehouse, site.folder) as earlier:
