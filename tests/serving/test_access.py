@@ -53,6 +53,18 @@ def test_each_scope_opens_only_its_own_routes(guarded):
     assert opened_by("GET", "/metrics") == {*tokens.SCOPES, "all"}
 
 
+def test_the_pages_show_a_readers_data_only_with_that_scope(guarded):
+    client = guarded.client
+    client.headers["Authorization"] = f"Bearer {ALL}"
+    guarded.post("clicks", click("member", "a3", 1))
+    assert client.put("/users/member", json={"attributes": {"tier": "gold"}}).status_code == 200
+    for secret, is_shown in [(ALL, True), (SECRETS["editing"], False)]:
+        html = client.get("/newsroom/preview?reader=member", auth=("", secret)).text
+        history = html.partition('id="history"')[2].partition("</ol>")[0]
+        assert ("a3" in history, "gold" in html) == (is_shown, is_shown)
+    assert client.delete("/users/member", auth=("", SECRETS["editing"])).status_code == 403
+
+
 def test_a_decision_always_records_its_tokens_name(guarded):
     def who(**request):
         return guarded.client.put("/takedowns/a3", **request).json()["decision"]["who"]

@@ -28,7 +28,10 @@ MAX_TRIED, HITS, MAX_PINS = 20, 6, 10
 QUANTILES = (0.3, 0.5, 0.7, 0.9, 0.98)
 
 TRIAL = {
-    "reader": text("The reader's id. The default is a sample reader."),
+    "reader": text(
+        "The reader's id. The default is a sample reader. Their history and attributes are shown "
+        "only with the scope `readers`."
+    ),
     "tried": texts("The ids of the articles that were tried, in order."),
 }
 OPERATIONS = {
@@ -93,7 +96,7 @@ def add(routes: APIRouter, service: Service, searcher: Searcher) -> None:
     async def front_page(request: Request) -> Response:
         chosen, users = await choices(request)
         visit = Visit(service, chosen["reader"], ListQuery(), chosen["tried"])
-        return page("front.html", request, **_facts(service, visit, chosen, users))
+        return page("front.html", request, **_facts(request, visit, chosen, users))
 
     @routes.get("/newsroom/preview")
     async def preview(request: Request) -> Response:
@@ -113,7 +116,7 @@ def add(routes: APIRouter, service: Service, searcher: Searcher) -> None:
         return page(
             "preview.html",
             request,
-            **_facts(service, visit, chosen, users),
+            **_facts(request, visit, chosen, users),
             faults=faults,
             q=request.query_params.get("q", "").strip(),
             hits=[card for card in cards if named(card.article_id).is_public],
@@ -138,7 +141,7 @@ def _visit(service: Service, chosen: dict[str, Any]) -> Visit:
 
 
 def _facts(
-    service: Service, visit: Visit, chosen: dict[str, Any], users: list[str]
+    request: Request, visit: Visit, chosen: dict[str, Any], users: list[str]
 ) -> dict[str, Any]:
     def address(**changes: object) -> str:
         merged = chosen | {"tried": visit.tried} | changes
@@ -146,8 +149,9 @@ def _facts(
         kept = {name: value for name, value in merged.items() if value or name == "reader"}
         return f"?{urlencode(kept, doseq=True)}"
 
-    user = chosen["reader"]
+    service, user = request.app.state.service, chosen["reader"]
     return visit.facts() | {
+        "shows_reader": "readers" in request.state.scopes,
         "chosen": chosen,
         "user": user,
         "is_unknown": bool(user) and not service.knows_reader(user),
