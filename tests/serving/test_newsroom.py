@@ -14,6 +14,7 @@ def page(indexed, tmp_path_factory):
 
 
 def headlines(page):
+    page.wait_for_load_state()
     return page.locator("main .headline").all_inner_texts()
 
 
