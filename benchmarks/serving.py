@@ -1,6 +1,6 @@
 """Replay a day of Globo through the server. The status is 1 if a figure misses its bar.
 
-python -m benchmarks.serving DATA [--store URL] [--warehouse FOLDER] [--only day|restart|readers]
+python -m benchmarks.serving DATA [--store URL] [--warehouse FOLDER] [--only MEASURE]
 
 Give a Valkey or Redis server that is empty, and can be thrown away.
 """
@@ -28,10 +28,11 @@ import pyarrow.compute as pc
 
 from benchmarks.inputs import GLOBO
 from benchmarks.workshop import command
+from newsmill.warehouse.columns import with_nulls
 from newsmill.warehouse.parts import PartWriter
 from newsmill.warehouse.readers import histories
-from newsmill.warehouse.records import Manifest
-from newsmill.warehouse.schemas import HISTORIES
+from newsmill.warehouse.records import Files, Manifest
+from newsmill.warehouse.schemas import ARTICLE_COUNTS, ARTICLES, HISTORIES, READERS
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View, current_release
 
@@ -47,6 +48,15 @@ RESTART_BAR, RESTART_BATCH = 2, 1000
 COPIES, LARGE_CLICKS = 10, 50_000
 # The most that its start may take, in Globo's, and the most memory that its server may hold.
 LARGE_START_BAR, LARGE_MEGABYTES = 3, 1024
+# The most that a filtered list may take, in plain ones, and the clicks over which it is measured.
+FILTER_BAR, FILTER_CLICKS = 1.2, 20_000
+QUERIES = {
+    "without filters": "",
+    "without the paywall": "&without=paid:true",
+    "with three filters": "&without=paid:true&require=edition:1&max_age_hours=48",
+    "of a placement": "&placement=box",
+}
+PLACEMENT = {"require": ["edition:{reader.edition}", "edition:0"], "without": ["paid:true"]}
 
 Request = tuple[str, object]
 Result = tuple[bool, dict[str, str]]
@@ -210,18 +220,67 @@ def add_copies(warehouse: Warehouse) -> int:
     for prefix in ["", *(f"{copy}-" for copy in range(COPIES))]:
         users = pc.binary_join_element_wise(prefix, rows["user_id"], "")
         parts += histories.write_all(writer, prefix, rows.set_column(0, "user_id", users), since)
-    files, key = writer.files(parts), uuid.uuid4().hex
-    blank: dict = {"inputs": {}, "settings": {}, "cutoff": None, "seconds": 0, "peak_bytes": 0}
-    warehouse.finish(
-        Manifest(job="copies", key=key, code="", outputs={"histories": files}, **blank)
-    )
-    tables = release.tables | {HISTORIES.name: f"copies/{key}"}
-    changes = {"number": release.number + 1, "tables": tables}
-    warehouse.releases.create(release.model_copy(update=changes))
+    files = writer.files(parts)
+    publish(warehouse, {HISTORIES.name: files})
     return files.rows or 0
 
 
-MEASURES = {"day": measure_day, "restart": measure_restart, "readers": measure_readers}
+def measure_filters(warehouse: Path, clicks: list[dict], store: str | None) -> Result:
+    """Each reader asks for every kind of list, in a random order, between batches of clicks."""
+    clicks, random = clicks[:FILTER_CLICKS], np.random.default_rng(1)
+    add_attributes(Warehouse(warehouse), sorted({click["user_id"] for click in clicks}))
+    times: dict[str, list[float]] = {name: [] for name in QUERIES}
+    with server(warehouse, store) as served:
+        http = HTTPConnection("127.0.0.1", served.port)
+        for start in range(0, len(clicks), BATCH):
+            for name in random.permutation(list(QUERIES)):
+                times[name].append(timed(http, list_before(clicks[start]) + QUERIES[name]))
+            timed(http, "/clicks", clicks[start : start + BATCH])
+    plain, *means = (float(np.mean(own)) for own in times.values())
+    return max(means) / plain <= FILTER_BAR, {
+        f"a list {name}, mean": f"{mean * 1000:.2f} ms, {mean / plain:.2f} ×"
+        for name, mean in zip(QUERIES, [plain, *means], strict=True)
+    }
+
+
+def add_attributes(warehouse: Warehouse, users: list[str]) -> None:
+    """Globo has none. Put three articles in ten behind a paywall, and invent five editions."""
+    release = current_release(warehouse)
+    seen = View(warehouse, release).read(ARTICLE_COUNTS.name, ["article_id", "first_seen_at"])
+    articles = {
+        "article_id": seen["article_id"],
+        "published_at": seen["first_seen_at"],
+        "status": ["usable"] * len(seen),
+        "attributes": [[f"paid:{n % 10 < 3}", f"edition:{n // 10 % 5}"] for n in range(len(seen))],
+    }
+    readers = {"user_id": users, "attributes": [[f"edition:{n % 5}"] for n in range(len(users))]}
+    run = warehouse.runs.get(release.run)
+    run.number, run.settings["placements"] = warehouse.runs.last_number() + 1, {"box": PLACEMENT}
+    warehouse.runs.create(run)
+    outputs = {
+        table.name: warehouse.write_table(table, with_nulls(rows, table.schema))
+        for table, rows in [(ARTICLES, articles), (READERS, readers)]
+    }
+    publish(warehouse, outputs, run=run.number)
+
+
+def publish(warehouse: Warehouse, outputs: dict[str, Files], **changes: object) -> None:
+    """Publish the current release again, with other tables."""
+    release, key = current_release(warehouse), uuid.uuid4().hex
+    blank: dict = {"inputs": {}, "settings": {}, "cutoff": None, "seconds": 0, "peak_bytes": 0}
+    warehouse.finish(Manifest(job="planted", key=key, code="", outputs=outputs, **blank))
+    tables = release.tables | dict.fromkeys(outputs, f"planted/{key}")
+    off = {name: why for name, why in release.off.items() if name not in outputs}
+    changes |= {"number": release.number + 1, "tables": tables, "off": off}
+    warehouse.releases.create(release.model_copy(update=changes))
+
+
+MEASURES = {
+    "day": measure_day,
+    "restart": measure_restart,
+    "readers": measure_readers,
+    "filters": measure_filters,
+}
 
 
 def main() -> int:
