@@ -1,8 +1,9 @@
 import pyarrow as pa
 import pytest
 
+from newsmill.warehouse.file_times import row_groups_during
 from newsmill.warehouse.records import Version
-from newsmill.warehouse.schemas import ARTICLES, TEXT, TRENDING, Table, columns
+from newsmill.warehouse.schemas import ARTICLES, CLICKS, TEXT, TIME, TRENDING, Table, columns
 from newsmill.warehouse.store import Warehouse
 
 
@@ -25,3 +26,13 @@ def test_older_articles_have_todays_columns(tmp_path):
     found = warehouse.read_table(with_ids_only(warehouse, "articles"))
     assert found.schema == ARTICLES.schema
     assert found["article_id"].to_pylist() == ["a", "b"]
+
+
+def test_a_stretch_of_older_clicks_is_read_with_todays_columns(tmp_path):
+    warehouse = Warehouse(tmp_path, create=True)
+    older = Table("clicks", columns(article_id=TEXT, clicked_at=TIME), "clicked_at")
+    files = warehouse.write_table(older, pa.table({"article_id": ["a"], "clicked_at": [5]}))
+    version = Version(table="clicks", id="inputs/1", **dict(files))
+    [rows] = row_groups_during(warehouse, version, [(0, 9)])
+    assert (rows.schema, rows["placement"].to_pylist()) == (CLICKS.schema, [None])
+    assert not list(row_groups_during(warehouse, version, [(6, 9)]))
