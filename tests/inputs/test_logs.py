@@ -122,7 +122,7 @@ def test_a_log_may_quote_a_request_id_or_name_a_placement(read):
         f"a,1, {id} ,",
         f"b,0,{id},",
         f"c,0,{id},side",
-        "d,0,the-sites-own, mail ",
+        "d,0,, mail ",
         "e,0,x,NULL",
     ]
     text = "user,time,item,clicked,Request ID,placement\n"
@@ -135,6 +135,12 @@ def test_a_log_may_quote_a_request_id_or_name_a_placement(read):
         (None, None, None, None),
         (id, "home", True, None),
     ]
+
+
+def test_a_row_with_a_list_needs_no_request_id(read):
+    text = "user,time,shown_ids,item,request_id,placement\nu,1741000000,a|b,b,,mail\n"
+    found = read(text, "impressions")
+    assert [row["placement"] for row in found.impressions + found.clicks] == ["mail"] * 3
 
 
 def test_clicked_impressions_are_clicks_too(read):

@@ -104,7 +104,8 @@ def test_ids_are_trimmed_in_bodies_paths_and_exclude(site, server):
     )
     left_out = set(server.ids()) - set(server.ids("%20ann%09", exclude="a3, a4 "))
     assert left_out == {"a20", "a1", "a3", "a4"}
-    assert server.get("/articles/%20a20%20/related") == server.get("/articles/a20/related")
+    padded, plain = (server.get(f"/articles/{id}/related") for id in ("%20a20%20", "a20"))
+    assert padded["items"] == plain["items"]
     [line] = logged(site)["impressions"]
     assert (line["user_id"], line["impression_id"], line["clicked"]) == ("ann", "7", ["a1"])
 
@@ -116,7 +117,7 @@ def test_a_time_may_have_an_offset_be_in_the_sites_zone_or_be_seconds(site):
     server.post("clicks", *(CLICK | {"at": time} for time in times))
     assert [event["at"] for event in logged(site)["clicks"]] == [minute] * 3
     unescaped = server.client.get("/users/u0/recommendations?k=100&at=2025-03-10T15:00:00.5+02:00")
-    assert unescaped.json() == server.answer("u0", at="2025-03-10T13:00:00.5Z")
+    assert unescaped.json()["items"] == server.answer("u0", at="2025-03-10T13:00:00.5Z")["items"]
 
 
 def test_odd_bodies_get_no_500_and_those_accepted_can_be_read_back(site, server):

@@ -47,8 +47,11 @@ def convert(
         columns = {field: values.take(rows) for field, values in shared.items()}
         columns |= {field: values.filter(good) for field, values in entries.items()}
         own = RowFilter(Rows(found := pa.table(columns), rows, "row"))
+        names = {field: field for field in columns}
+        if "request_id" in fields and fields["request_id"] == fields.get("impression_id"):
+            names["impression_id"] = "request_id"
         if len(rows):
-            yield from logs.convert(of_kind, found, {f: f for f in columns}, time_parser, own)
+            yield from logs.convert(of_kind, found, names, time_parser, own)
         for row, reason in own.faults.items():
             row_filter.drop_row(row, reason)
 

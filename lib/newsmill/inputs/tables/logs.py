@@ -77,10 +77,14 @@ def convert(
             yield CLICKS, clicks if row_filter.good.all() else clicks.filter(row_filter.good)
         return
     row_filter.drop(times.is_null(), "time is empty")
-    if "impression_id" in fields:
-        ids = required_ids(column("impression_id"), "impression_id", row_filter)
+    if "impression_id" not in fields:
+        ids = _usual_ids(users, times)
+    elif fields["impression_id"] == fields.get("request_id"):
+        # A stored list has no request id.
+        given = cells.ids(column("impression_id"), "impression_id", row_filter)
+        ids = pc.coalesce(given, _usual_ids(users, times))
     else:
-        ids = pc.binary_join_element_wise(users, times.cast(LONG).cast(TEXT), "@")
+        ids = required_ids(column("impression_id"), "impression_id", row_filter)
     if plain(fields.get("clicked", "")) in CLICK_TIMES:
         clicked = cells.words(column("clicked"), "clicked").is_valid()
     else:
@@ -90,6 +94,11 @@ def convert(
     shown = with_nulls(found | quoted, IMPRESSIONS.schema)
     dwell = None if dwell is None else dwell.filter(row_filter.good)
     yield from with_clicks(shown.filter(row_filter.good), dwell)
+
+
+def _usual_ids(users: pa.Array, times: pa.Array) -> pa.Array:
+    """Without an id, one reader and time make one impression."""
+    return pc.binary_join_element_wise(users, times.cast(LONG).cast(TEXT), "@")
 
 
 def _quoted(ids: pa.Array, placements: pa.Array, articles: pa.Array) -> dict[str, pa.Array]:
