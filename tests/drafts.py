@@ -27,14 +27,13 @@ class Draft:
 
     def add_files(self, table, files, job=None, **recorded):
         self._jobs += 1
+        usual = {"inputs": {}, "settings": {}, "cutoff": None, "seconds": 1, "peak_bytes": 2**30}
         manifest = Manifest(
             job=job or table.name,
             key=str(self._jobs),
-            settings={},
-            cutoff=None,
             code="",
             outputs={table.name: files},
-            **{"inputs": {}, "seconds": 1, "peak_bytes": 2**30, **recorded},
+            **usual | recorded,
         )
         self.warehouse.finish(manifest)
         self.tables[table.name] = f"{manifest.job}/{manifest.key}"

@@ -27,7 +27,7 @@ Input: TypeAlias = "Address | pd.DataFrame | pa.Table | DataFrame"
 
 
 class Results:
-    """The release that was current when this was made, less later takedowns. It needs no Java."""
+    """The release that was current when this was made, with later decisions. It needs no Java."""
 
     def __init__(self, warehouse: Address) -> None:
         from newsmill.warehouse.store import Warehouse
@@ -59,14 +59,26 @@ class Results:
 
         return spark_table(spark, self._warehouse, release, name)
 
-    def recommend(self, user: str | int, *, k: int = 10) -> pd.DataFrame:
+    def recommend(
+        self, user: str | int, *, k: int = 10, placement: str | None = None
+    ) -> pd.DataFrame:
         """Give up to `k` of a reader's list or, if they have none, of what is trending.
 
+        With a `placement`, it is their list for that, which is empty outside its audience.
         The columns are `rank`, `article_id`, `score`, `reason`, `headline` and `url`.
         """
-        lookup = self._lookup()
-        rows = lookup.recommended(str(user).strip())[: _checked(k)]
-        return _frame(lookup.described(rows), ["rank", "article_id", "score", "reason"])
+        lookup, reader = self._lookup(), str(user).strip()
+        if placement is None:
+            rows = lookup.recommended(reader)
+        elif placement in (stored := lookup.view.stored_placements()):
+            rows = lookup.placement_lists(reader).get(placement, [])
+        else:
+            cure = (
+                f"Give {' or '.join(stored)}." if stored else "It needs an audience, and readers."
+            )
+            raise InputError(f"This release has no lists for the placement {placement}. {cure}")
+        described = lookup.described(rows[: _checked(k)])
+        return _frame(described, ["rank", "article_id", "score", "reason"])
 
     def similar(self, article: str | int, *, k: int = 10) -> pd.DataFrame:
         """Give up to `k` related articles, as the server's `/related` does.

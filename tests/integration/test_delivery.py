@@ -10,12 +10,14 @@ import pyarrow.parquet as pq
 import pytest
 import valkey
 
+from drafts import Draft
 from integration.servers import Valkey, free_port
-from listed import MANUAL, delivered, publish, shown, site_code
+from listed import MANUAL, UNKNOWN, delivered, publish, ranked, shown, site_code
 from newsmill.cli.app import main
 from newsmill.errors import NewsmillError
 from newsmill.releases.delivery import DeliverySettings
 from newsmill.warehouse.folder import Folder
+from newsmill.warehouse.schemas import PLACEMENT_LISTS
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View
 
@@ -74,6 +76,21 @@ def test_a_withdrawal_rewrites_only_the_keys_that_change(server, cache, tmp_path
     assert cache.mget("newsmill:reader:bob", "newsmill:reader:eve") == [None, b"untouched"]
     main(["restore", "a", "-w", str(tmp_path / "w")])
     assert stories(cache, "bob") == shown("a", reason="Why")
+
+
+def test_a_placements_lists_have_keys_of_their_own_while_it_lasts(server, cache, tmp_path):
+    settings = DeliverySettings(valkey_url=server.url)
+    draft, mail = Draft(tmp_path / "w"), {"audience": ["mail:true"]}
+    rows = [r for name in "xy" for r in ranked("ab", placement=name, user_id="ann", reason="Why")]
+    draft.add(PLACEMENT_LISTS, rows, settings={"placements": {"x": mail, "y": mail}})
+    draft.release(settings={"delivery": {"valkey_url": server.url}})
+    delivered(draft.warehouse, settings)
+    main(["withdraw", "a", "-w", str(tmp_path / "w")])
+    for name in "xy":
+        [entry] = json.loads(cache.get(f"newsmill:placement:{name}:ann"))
+        assert entry == ranked("b", reason="Why", **UNKNOWN)[0]
+    delivered(publish(tmp_path / "w", {}), settings)
+    assert unmarked(cache) == {b"newsmill:trending"}
 
 
 def test_the_manuals_code_reads_a_readers_list_or_else_trending(send, server, cache):

@@ -82,13 +82,19 @@ def print_reader(console: Console, lookup: Lookup, user: str) -> None:
             "They have no list of their own, so they get what is trending:",
             listed[:SHOWN_TRENDING],
         )
+    _print_list(console, lookup, heading, listed)
+    for placement, rows in lookup.placement_lists(user).items():
+        _print_list(console, lookup, f"For {placement}:", rows)
+    console.print()
+
+
+def _print_list(console: Console, lookup: Lookup, heading: str, listed: list[dict]) -> None:
     console.print(f"\n{heading}", style="bold")
     table = _grid(Column(justify="right"), Column(style="dim"))
     for row in lookup.described(listed):
         entry = Text.assemble(_title(row), (f"\n{printable(row['reason'])}", "dim"))
         table.add_row(str(row["rank"]), f"{row['score']:.2f}", entry)
     console.print(table)
-    console.print()
 
 
 def open_warehouse(arguments: Namespace) -> tuple[Warehouse, Console]:

@@ -26,6 +26,7 @@ from newsmill.jobs.evaluation.scoreboard import evaluation
 from newsmill.jobs.lists.blocked import blocked
 from newsmill.jobs.lists.candidates import candidates
 from newsmill.jobs.lists.lists import recommendations, trending
+from newsmill.jobs.lists.placement_lists import placement_lists
 from newsmill.jobs.neural.articles.article_vectors import article_vectors
 from newsmill.jobs.neural.articles.autoencoder import autoencoder
 from newsmill.jobs.neural.articles.sentence_encoder import sentence_encoder
@@ -93,6 +94,7 @@ JOBS: tuple[Job, ...] = (
     candidates,
     trending,
     recommendations,
+    placement_lists,
     user_model_metrics,
 )
 # What a release holds. The rest is built only on request.

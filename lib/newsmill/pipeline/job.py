@@ -61,6 +61,7 @@ from newsmill.warehouse.databases import Shards
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.records import Counters, Version
 from newsmill.warehouse.schemas import HOLDOUT, Arrays, Database, Model, Table
+from newsmill.warehouse.steering.order import Boost
 from newsmill.warehouse.view import View
 
 Clock = Literal["until", "fit_until"]
@@ -117,6 +118,8 @@ class Context:
     """Gives a job that has only part of a log the tables that it wrote for the rest."""
     predecessor: Callable[[], Predecessor | None] = lambda: None
     """Gives what training may set out from."""
+    boosts: tuple[Boost, ...] = ()
+    """The editors' boosts, for a job that `takes_boosts`."""
     counters: Counters = field(default_factory=dict)
     """Figures for the manifest and the terminal. Count whatever is dropped. The terminal shows
     a "summary" in place of the row counts."""
@@ -179,6 +182,7 @@ class Job:
     looks_ahead: timedelta | None
     optional: bool
     sees_later_rows: bool
+    takes_boosts: bool
     ignores: tuple[str, ...]
     when: Callable[[Settings], bool]
 
@@ -221,6 +225,7 @@ def job(
     looks_ahead: timedelta | None = None,
     optional: bool = False,
     sees_later_rows: bool = False,
+    takes_boosts: bool = False,
     reads: Iterable[str] = (),
     sections: Iterable[type[Section]] = (),
     ignores: tuple[str, ...] = (),
@@ -235,6 +240,7 @@ def job(
     reported, and the run goes on. A job that `sees_later_rows` gets its tables uncut, and applies
     the cutoff itself. `reads` names further tables, which it can do without, for its `view`.
     `ignores` names jobs whose amendments it doesn't want: it gets their tables as they got them.
+    A job that `takes_boosts` finds the run's in its context, and runs again when they change.
     """
 
     def declare(function: Callable[..., Any]) -> Job:
@@ -261,6 +267,7 @@ def job(
             looks_ahead,
             optional,
             sees_later_rows,
+            takes_boosts,
             ignores,
             when,
         )

@@ -9,6 +9,7 @@ from newsmill.warehouse.records import Release
 from newsmill.warehouse.schemas import (
     IMPRESSIONS,
     PLACEMENT_COUNTS,
+    PLACEMENT_LISTS,
     READERS,
     RECOMMENDATIONS,
     RELEVANCE,
@@ -18,7 +19,7 @@ from newsmill.warehouse.schemas import (
 
 FRESH = {
     *(output.name for output in (TRENDING, RECOMMENDATIONS, READERS, SEARCH_INDEX, RELEVANCE)),
-    *(output.name for output in (IMPRESSIONS, PLACEMENT_COUNTS)),
+    *(output.name for output in (IMPRESSIONS, PLACEMENT_COUNTS, PLACEMENT_LISTS)),
 }
 
 

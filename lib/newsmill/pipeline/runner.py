@@ -23,6 +23,8 @@ from newsmill.settings import RunSettings, Settings, Values
 from newsmill.warehouse.integrity.damage import DamagedFile
 from newsmill.warehouse.records import Counters, Manifest, Run, Version
 from newsmill.warehouse.schemas import HOLDOUT, INPUTS
+from newsmill.warehouse.steering.labels import parse
+from newsmill.warehouse.steering.order import Boost
 from newsmill.warehouse.store import Warehouse
 
 IN_WORDS = {
@@ -175,6 +177,8 @@ class Runner:
         sections = [self._settings[kind] for kind in job.sections.values()]
         settings: Values = {s.section: s.model_dump(mode="json") for s in sections}
         settings["run"] = {"seed": self._settings[RunSettings].seed}
+        if job.takes_boosts and self._run.boosts:
+            settings["decisions"] = {"boosts": list(map(list, self._run.boosts))}
         ids = {table: version.id for table, version in inputs.items()}
         job_key = JobKey(job.name, ids, settings, cutoff, source_digest(job.function.__module__))
         stored = look_up(self._warehouse, job_key, self._published)
@@ -253,6 +257,10 @@ class Runner:
             staging=self._warehouse.staging(job.name, key),
             logs=self._warehouse.logs / f"{job.name}/run-{self._run.number}",
             declared_cutoff=job_key.cutoff,
+            boosts=tuple(
+                Boost(parse(label), factor, placement=placement)
+                for label, factor, placement in (self._run.boosts if job.takes_boosts else ())
+            ),
         )
         # A log gains files at each refresh, and `clean` may have dropped its old rows. So it is
         # amended whole whenever the models are new.

@@ -12,7 +12,7 @@ from newsmill.ranking.labels import to_sparse
 from newsmill.ranking.snapshot import Snapshot
 from newsmill.settings import Section
 from newsmill.warehouse.columns import owners, spans
-from newsmill.warehouse.steering.placements import Placement
+from newsmill.warehouse.steering.placements import Placement, category_cap
 
 REGION_FIELDS = ("countries", "areas", "places", "locations")
 # For fewer lists than this, comparing all candidates with each other does not pay.
@@ -58,8 +58,7 @@ class RuleSettings(Section):
     """The same for single categories, such as `{ sport = 2 }`."""
 
     def cap(self, category: str) -> float:
-        caps = {name.lower(): cap for name, cap in self.category_caps.items()}
-        return caps.get(category.lower(), self.max_per_category) or np.inf
+        return category_cap(category, self.category_caps, self.max_per_category)
 
     def within(self, placement: Placement) -> "RuleSettings":
         """Give these rules with a placement's caps. The lower of two caps holds."""

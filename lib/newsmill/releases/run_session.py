@@ -29,7 +29,7 @@ from newsmill.pipeline.spark import borrowing, session
 from newsmill.releases.delivery import deliver_takedowns
 from newsmill.releases.upkeep.summary_writer import SummaryWriter
 from newsmill.settings import Settings
-from newsmill.warehouse.decisions.log import copy_to_inputs
+from newsmill.warehouse.decisions.log import DecisionLog, copy_to_inputs
 from newsmill.warehouse.records import Release, Run
 from newsmill.warehouse.schemas import INPUTS
 from newsmill.warehouse.store import Warehouse
@@ -127,6 +127,9 @@ class RunSession:
         # Spark's properties may hold credentials, and change no result.
         values = self.settings.recorded()
         del values[session.SparkSettings.section]
+        decisions = DecisionLog(self.warehouse)
+        decisions.follow()
+        boosts = [(str(b.label), b.factor, b.placement) for b in decisions.steering.boosts]
         while True:
             number = self.warehouse.runs.last_number() + 1
             run = Run(
@@ -137,6 +140,7 @@ class RunSession:
                 name=self.summary_writer.name_for(number),
                 kept_from=self._first_release,
                 has_own_until=has_own_until,
+                boosts=boosts,
             )
             if self.warehouse.runs.create(run):
                 break

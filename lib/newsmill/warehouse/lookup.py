@@ -1,16 +1,16 @@
 """Questions to a release about one reader or one article, answered without Spark."""
 
-from itertools import compress, islice
+from itertools import compress, groupby, islice
+from operator import itemgetter
 
 import pyarrow as pa
 
 from newsmill.warehouse.among import Among
 from newsmill.warehouse.columns import positions
 from newsmill.warehouse.decisions.public_view import PublicView
-from newsmill.warehouse.readers import histories
-from newsmill.warehouse.readers.identities import Identities
+from newsmill.warehouse.readers import audiences, histories
 from newsmill.warehouse.records import Release
-from newsmill.warehouse.schemas import IDENTITIES
+from newsmill.warehouse.schemas import PLACEMENT_LISTS, TEXT
 from newsmill.warehouse.store import Warehouse
 
 TRENDING_REASON = "Trending"
@@ -22,11 +22,7 @@ class Lookup:
 
     def reader(self, user: str) -> str:
         """Give the account that an anonymous id has joined, or else the id itself."""
-        among = Among("user_id", [user])
-        identities = Identities()
-        if IDENTITIES.name in self.view:
-            identities.restore(self.view.read(IDENTITIES.name, among=among))
-        return identities.reader(user)
+        return str(audiences.accounts_of(self.view, pa.array([user], TEXT))[0])
 
     def history(self, user: str) -> list[dict]:
         """Give all that a reader has read, oldest first."""
@@ -46,6 +42,18 @@ class Lookup:
         seen = {group[article] for article in read}
         unread = [row for row in trending if group[row["article_id"]] not in seen]
         return [{**row, "rank": n, "reason": TRENDING_REASON} for n, row in enumerate(unread, 1)]
+
+    def placement_lists(self, user: str) -> dict[str, list[dict]]:
+        """Give a reader's stored lists by placement. An alias without its own has its account's."""
+        columns, lists = (
+            ["placement", "rank", "article_id", "score", "reason"],
+            dict[str, list[dict]](),
+        )
+        for name in dict.fromkeys([self.reader(user), user]):
+            rows = self.view.rows(PLACEMENT_LISTS.name, columns, "user_id", [name])
+            rows.sort(key=itemgetter("placement", "rank"))
+            lists |= {key: list(own) for key, own in groupby(rows, itemgetter("placement"))}
+        return lists
 
     def described(self, rows: list[dict]) -> list[dict]:
         """Add what the catalogue says of each row's article, unless that `is_hidden`."""

@@ -149,6 +149,8 @@ class Run(Numbered):
     has_own_until: bool = False
     """Whether it could train, and chose its `until` itself. A repeat with no new input keeps it."""
     recorded_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    boosts: list[tuple[str, float, str | None]] = []
+    """The label, factor and placement of each of the editors' boosts that were then in force."""
 
 
 class Check(BaseModel):

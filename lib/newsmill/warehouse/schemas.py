@@ -341,6 +341,9 @@ RECOMMENDATIONS = Table(
     "recommendations",
     columns(user_id=TEXT, rank=INTEGER, article_id=TEXT, score=REAL, reason=TEXT),
 )
+PLACEMENT_LISTS = Table(
+    "placement_lists", pa.schema([*columns(placement=TEXT), *RECOMMENDATIONS.schema])
+)
 TRENDING = Table("trending", columns(rank=INTEGER, article_id=TEXT, score=REAL))
 
 # `low` and `high` bound a 95% bootstrap interval.

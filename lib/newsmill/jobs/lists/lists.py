@@ -1,6 +1,6 @@
 """The published lists. Each task scores the readers of one file of `histories`."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import pyarrow as pa
 
@@ -26,10 +26,10 @@ READS = (*state.SCORING_READS, *DESCRIBING_READS, STORIES.name, BLEND.name, RANK
 SECTIONS: tuple[type[Section], ...] = (*scorer.SECTIONS, *state.SECTIONS, CandidateSettings)
 
 
-@job(TRENDING, clock="until", reads=READS, sections=SECTIONS)
+@job(TRENDING, clock="until", reads=READS, sections=SECTIONS, takes_boosts=True)
 def trending(candidates: pa.Table, view: View, settings: Settings, context: Context) -> pa.Table:
     """Rank the candidates for readers who have no list of their own."""
-    maker = _maker(view, settings, context.cutoff, candidates)
+    maker = _maker(view, settings, context, candidates)
     snapshot = maker.state.snapshot(maker.articles, maker.candidates, Histories.empty(1))
     if (ranking := Scorer(snapshot, maker.scoring)).is_silent:
         context.notes.append(
@@ -39,12 +39,12 @@ def trending(candidates: pa.Table, view: View, settings: Settings, context: Cont
     return maker.trending()
 
 
-@job(RECOMMENDATIONS, clock="until", reads=READS, sections=SECTIONS)
+@job(RECOMMENDATIONS, clock="until", reads=READS, sections=SECTIONS, takes_boosts=True)
 def recommendations(
     histories: Version, snapshot: pa.Table, view: View, settings: Settings, context: Context
 ) -> Files:
     """Rank the candidates for every active reader, with a reason for each."""
-    shared = context.broadcast(_maker(view, settings, context.cutoff, snapshot))
+    shared = context.broadcast(_maker(view, settings, context, snapshot))
     since = context.cutoff - timedelta(days=settings[HistorySettings].active_days)
     writer = PartWriter(view.warehouse, RECOMMENDATIONS)
 
@@ -58,5 +58,6 @@ def recommendations(
     return writer.files(context.map(score, list(enumerate(active_files(view)))))
 
 
-def _maker(view: View, settings: Settings, now: datetime, wanted: pa.Table) -> ListMaker:
-    return ListMaker.load(view, settings, microseconds(now), wanted["article_id"].combine_chunks())
+def _maker(view: View, settings: Settings, context: Context, wanted: pa.Table) -> ListMaker:
+    ids = wanted["article_id"].combine_chunks()
+    return ListMaker.load(view, settings, microseconds(context.cutoff), ids, context.boosts)

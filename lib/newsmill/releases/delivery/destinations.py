@@ -3,23 +3,26 @@
 import tempfile
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
+import pyarrow as pa
 from pydantic import BaseModel
 
 from newsmill.errors import NewsmillError
 from newsmill.releases.delivery import files, keys
-from newsmill.releases.delivery.lists import Lists
+from newsmill.releases.delivery.lists import Lists, trending_list
 from newsmill.releases.delivery.settings import DeliverySettings
 from newsmill.warehouse.decisions.public_view import PublicView
 from newsmill.warehouse.decisions.standings import Standings
 from newsmill.warehouse.integrity import sealed
 from newsmill.warehouse.integrity.damage import DamagedFile
 from newsmill.warehouse.records import Release
+from newsmill.warehouse.schemas import PLACEMENT_LISTS, RECOMMENDATIONS
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import current_release
 
 DELIVERED, OWNER = "delivery/delivered.json", "delivery/owner"
+TABLES = (RECOMMENDATIONS, PLACEMENT_LISTS)
 Tell = Callable[[str], None]
 
 
@@ -29,6 +32,7 @@ class Delivered(BaseModel):
     release: int
     settings: DeliverySettings
     taken_down: list[str]
+    steering: str = ""
 
 
 def deliver(warehouse: Warehouse, tell: Tell, settings: DeliverySettings | None = None) -> None:
@@ -47,7 +51,7 @@ def deliver(warehouse: Warehouse, tell: Tell, settings: DeliverySettings | None 
 
 
 def deliver_takedowns(warehouse: Warehouse, tell: Tell, standings: Standings | None = None) -> None:
-    """Rewrite the delivered lists that takedowns have changed since the last delivery."""
+    """Rewrite the delivered lists that decisions have changed since the last delivery."""
     release = warehouse.releases.last()
     if release is None or not _settings_of(warehouse, release).is_on:
         return
@@ -60,11 +64,13 @@ def deliver_takedowns(warehouse: Warehouse, tell: Tell, standings: Standings | N
             standings = None
         view, settings = PublicView(warehouse, release, standings), _settings_of(warehouse, release)
         changed, before = None, _delivered(warehouse)
-        if before and (before.release, before.settings) == (release.number, settings):
+        # A pin or a boost may change any list.
+        same = release.number, settings, view.steering_of_lists()
+        if before and (before.release, before.settings, before.steering) == same:
             changed = sorted(set(before.taken_down) ^ set(view.taken_down.to_pylist()))
         if changed != [] and (fault := _write(view, release, settings, changed, tell)):
             raise NewsmillError(
-                f"The takedowns hold everywhere but in the delivered lists. {fault} Once that is "
+                f"The decisions hold everywhere but in the delivered lists. {fault} Once that is "
                 "mended, running again delivers them."
             )
 
@@ -78,32 +84,44 @@ def _write(
 ) -> str:
     """Write the lists that involve the `changed` articles, or all. Return any error message."""
     root, faults = view.warehouse.root, []
-    readers = None if changed is None else view.readers_touched_by(changed)
+    touched = {t: None if changed is None else view.lists_touched_by(t, changed) for t in TABLES}
     root.remove(DELIVERED)
-    destinations: dict[str, Callable[[Lists], int]] = {
-        settings.valkey_url: lambda lists: keys.write(lists, settings, _owner(view.warehouse)),
-        settings.folder: lambda lists: files.write(lists, settings),
+    destinations: dict[str, Callable[[pa.Table, list[Lists]], list[int]]] = {
+        settings.valkey_url: lambda top, rest: keys.write(
+            top, rest, settings, _owner(view.warehouse)
+        ),
+        settings.folder: lambda top, rest: files.write(top, rest, settings),
     }
     try:
-        with tempfile.TemporaryFile() as scratch:
-            lists = Lists(view, scratch, readers)
+        with ExitStack() as scratch:
+            trending = trending_list(view)
+            tables = [
+                Lists(view, table, scratch.enter_context(tempfile.TemporaryFile()), touched[table])
+                for table in TABLES
+            ]
             # If one destination is down, the other must still lose its withdrawn articles.
             for address in filter(None, destinations):
                 try:
-                    count = destinations[address](lists)
+                    counts = destinations[address](trending, tables)
                 except (NewsmillError, OSError) as error:
                     faults.append(f"{address}: {str(error).rstrip('. ')}.")
                 else:
-                    count = count if readers is None else len(readers)
-                    lists_of = "1 reader's list" if count == 1 else f"{count:,} readers' lists"
-                    tell(f"Delivered trending and {lists_of} to {address}.")
+                    counts = counts if changed is None else [len(t.changed or ()) for t in tables]
+                    tell(f"Delivered {_in_words(*counts)} to {address}.")
     except OSError as error:
         faults.append(f"Sorting its lists in {tempfile.gettempdir()} (TMPDIR) failed: {error}.")
     if not faults:
-        taken_down = view.taken_down.to_pylist()
-        record = Delivered(release=release.number, settings=settings, taken_down=taken_down)
+        taken_down, steering = view.taken_down.to_pylist(), view.steering_of_lists()
+        record = Delivered(
+            release=release.number, settings=settings, taken_down=taken_down, steering=steering
+        )
         root.write(DELIVERED, sealed.encode(record))
     return " ".join(faults)
+
+
+def _in_words(own: int, placed: int) -> str:
+    lists = "1 reader's list" if own == 1 else f"{own:,} readers' lists"
+    return f"trending, {lists} and {placed:,} of placements" if placed else f"trending and {lists}"
 
 
 def _settings_of(warehouse: Warehouse, release: Release) -> DeliverySettings:

@@ -9,15 +9,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from newsmill.errors import NewsmillError
-from newsmill.releases.delivery.lists import Lists, list_offsets
+from newsmill.releases.delivery.lists import Lists, list_names, list_offsets
 from newsmill.releases.delivery.settings import PASSWORD_VARIABLE, DeliverySettings
 from newsmill.warehouse.columns import to_lists
+from newsmill.warehouse.schemas import PLACEMENT_LISTS, RECOMMENDATIONS
 
 TIMEOUT_SECONDS = 30
+# What stands between the prefix and a list's name in its key.
+KINDS = {RECOMMENDATIONS.name: "reader", PLACEMENT_LISTS.name: "placement"}
 
 
-def write(lists: Lists, settings: DeliverySettings, owner: str) -> int:
-    """Write the lists and count the readers. `owner` is the warehouse's id."""
+def write(
+    trending: pa.Table, tables: list[Lists], settings: DeliverySettings, owner: str
+) -> list[int]:
+    """Write the lists, and count each table's. `owner` is the warehouse's id."""
     try:
         import valkey
     except ImportError:
@@ -30,7 +35,7 @@ def write(lists: Lists, settings: DeliverySettings, owner: str) -> int:
             settings.valkey_url, password=password, socket_timeout=TIMEOUT_SECONDS, **tls
         ) as server:
             _claim(server, settings.valkey_prefix, owner)
-            return _write(server, lists, settings.valkey_prefix)
+            return _write(server, trending, tables, settings.valkey_prefix)
     except valkey.AuthenticationError:
         state = "refuses the password in" if password else "wants a password: put it in"
         raise NewsmillError(f"the server {state} {PASSWORD_VARIABLE}") from None
@@ -63,25 +68,26 @@ def _claim(server: Any, prefix: str, owner: str) -> None:
         )
 
 
-def _write(server: Any, lists: Lists, prefix: str) -> int:
-    start = f"{prefix}:reader:"
-    changed = set(lists.changed.to_pylist() if lists.changed else ())
+def _write(server: Any, trending: pa.Table, tables: list[Lists], prefix: str) -> list[int]:
+    starts = [f"{prefix}:{KINDS[lists.table.name]}:" for lists in tables]
     # Remove first, since a server that is out of memory accepts no other writes.
-    if lists.changed is None:
-        _remove_unlisted(server, lists, start)
-    else:
-        _remove_emptied(server, lists, start, changed)
-    (trending,) = _json_lists(lists.trending, np.array([0, len(lists.trending)]))
-    server.set(f"{prefix}:trending", trending)
-    count = 0
+    for lists, start in zip(tables, starts, strict=True):
+        remove = _remove_unlisted if lists.changed is None else _remove_emptied
+        remove(server, lists, start)
+    server.set(f"{prefix}:trending", *_json_lists(trending, np.array([0, len(trending)])))
+    return [_write_lists(server, *each) for each in zip(tables, starts, strict=True)]
+
+
+def _write_lists(server: Any, lists: Lists, start: str) -> int:
+    changed, count = set(lists.changed or ()), 0
     for part in (part for bucket in lists.buckets for part in lists.parts(bucket)):
         if lists.changed is not None:
-            part = part.filter([reader in changed for reader in part["user_id"].to_pylist()])
+            part = part.filter([name in changed for name in list_names(part).to_pylist()])
         if not len(part):
             continue
         offsets = list_offsets(part)
-        keys = [start + reader for reader in part["user_id"].take(offsets[:-1]).to_pylist()]
-        values = _json_lists(part.drop_columns("user_id"), offsets)
+        keys = [start + name for name in list_names(part).take(offsets[:-1]).to_pylist()]
+        values = _json_lists(part.drop_columns(lists.keys), offsets)
         server.mset(dict(zip(keys, values, strict=True)))
         count += len(keys)
     return count
@@ -89,7 +95,7 @@ def _write(server: Any, lists: Lists, prefix: str) -> int:
 
 def _remove_unlisted(server: Any, lists: Lists, start: str) -> None:
     """Remove readers who no longer have a list. A scan finds them, so no history is needed."""
-    batches = ([(start + reader).encode() for reader in batch] for batch in lists.readers())
+    batches = ([(start + reader).encode() for reader in batch] for batch in lists.names())
     # Hashes take eight bytes a reader, where a set of the keys would take over a hundred.
     listed = np.concatenate([_hashes([]), *map(_hashes, batches)])
     listed.sort()
@@ -102,9 +108,9 @@ def _remove_unlisted(server: Any, lists: Lists, start: str) -> None:
             server.unlink(*(keys[place] for place in np.flatnonzero(unlisted)))
 
 
-def _remove_emptied(server: Any, lists: Lists, start: str, changed: set[str]) -> None:
-    emptied = set(changed)
-    for batch in lists.readers():
+def _remove_emptied(server: Any, lists: Lists, start: str) -> None:
+    emptied = set(lists.changed or ())
+    for batch in lists.names():
         emptied.difference_update(batch)
     if emptied:
         server.unlink(*(start + reader for reader in emptied))

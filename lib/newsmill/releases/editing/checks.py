@@ -4,7 +4,6 @@ from datetime import UTC, datetime, tzinfo
 from functools import cached_property
 from itertools import compress
 
-import numpy as np
 import pyarrow.compute as pc
 
 from newsmill.inputs.settings import InputSettings
@@ -139,8 +138,7 @@ class Checks:
         require, without = (list(map(parse, own)) for own in (placement.require, placement.without))
         open_fields = {label.field for label in require if "{" in label.value}
         fixed = Filter.of((label for label in require if label.field not in open_fields), without)
-        has = matching(self._labels.of(name))
-        return bool(fixed.admits(lambda label: np.array([label in has]), 1)[0])
+        return fixed.admits_one(matching(self._labels.of(name)))
 
     @cached_property
     def _settings(self) -> Settings:

@@ -17,11 +17,12 @@ from newsmill.releases.upkeep.served import blank_texts
 from newsmill.warehouse import databases, upkeep
 from newsmill.warehouse.among import Among
 from newsmill.warehouse.decisions.canceled import BLANKED, DROPPED, TEXT_LISTS, without_texts
+from newsmill.warehouse.decisions.public_view import READERS_LISTS
 from newsmill.warehouse.decisions.reasons import shortened, without_names
 from newsmill.warehouse.decisions.rules import TEXT_FIELDS
 from newsmill.warehouse.decisions.standings import Standings
 from newsmill.warehouse.records import Files
-from newsmill.warehouse.schemas import ARTICLE_VERSIONS, RECOMMENDATIONS, SEARCH_INDEX, TEXT
+from newsmill.warehouse.schemas import ARTICLE_VERSIONS, SEARCH_INDEX, TEXT
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.upkeep import Rewriter
 
@@ -81,7 +82,7 @@ def _remove_stored(warehouse: Warehouse, ids: pa.Array, headlines: set[str]) -> 
         return pa.concat_tables([others, pa.Table.from_pylist(changed, rows.schema)]).take(places)
 
     # Rewrite reasons before `articles`: until then, its headlines are needed to hide them on read.
-    _Tables(warehouse, reworded).rewrite_outputs(lambda name, _: name == RECOMMENDATIONS.name)
+    _Tables(warehouse, reworded).rewrite_outputs(lambda name, _: name in READERS_LISTS)
     _Indexes(warehouse, ids.to_pylist()).rewrite_outputs(lambda name, _: name == SEARCH_INDEX.name)
     derived = _Tables(warehouse, lambda table, rows: without_texts(table, rows, ids))
     derived.rewrite_outputs(lambda name, _: name in (*BLANKED, *DROPPED))

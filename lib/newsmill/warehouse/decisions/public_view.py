@@ -1,4 +1,4 @@
-"""A release's tables as users may see them, with every takedown applied."""
+"""A release's tables as users may see them, with every decision applied."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -13,28 +13,35 @@ from newsmill.warehouse.decisions import canceled
 from newsmill.warehouse.decisions.reasons import shortened, without_names
 from newsmill.warehouse.decisions.rules import BANS, TIMES
 from newsmill.warehouse.decisions.standings import Standings
+from newsmill.warehouse.decisions.stored_lists import StoredLists
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.schemas import (
     ARTICLE_VERSIONS,
     ARTICLES,
     BLOCKED,
+    PLACEMENT_LISTS,
     RECOMMENDATIONS,
     TEXT,
     TRENDING,
+    Table,
 )
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View
 
-LISTS = (RECOMMENDATIONS.name, TRENDING.name)
+READERS_LISTS = (RECOMMENDATIONS.name, PLACEMENT_LISTS.name)
+LISTS = (*READERS_LISTS, TRENDING.name)
 CHANGED = (*LISTS, *canceled.BLANKED, *canceled.DROPPED)
-# Above any rank, so that a reader's number and a rank make one sortable number.
-RANKS = 2**20
+
+
+def list_keys(schema: pa.Schema) -> list[str]:
+    """Name the columns that tell which list a row belongs to."""
+    return [name for name in ("placement", "user_id") if name in schema.names]
 
 
 class PublicView(View):
-    """The lists leave out what is not public. The other tables lose only cancelled texts.
+    """The lists follow takedowns, pins and boosts. The other tables lose only cancelled texts.
 
-    It applies the takedowns that arrived before its first read.
+    It applies the decisions that arrived before its first read.
     """
 
     def __init__(
@@ -44,7 +51,7 @@ class PublicView(View):
         self._release, self._stored = release, View(warehouse, release)
         self._given = standings
         self._is_shown: dict[str, bool] = {}
-        self._gaps: dict[str, tuple[pa.Array, np.ndarray]] = {}
+        self._stored_lists: dict[str, StoredLists] = {}
 
     @cached_property
     def standings(self) -> Standings:
@@ -77,28 +84,54 @@ class PublicView(View):
     ) -> Iterator[pa.Table]:
         if name not in CHANGED:
             return self._stored.batches(name, columns, among)
-        keyed = None if name in LISTS else columns and list(dict.fromkeys(["article_id", *columns]))
-        batches = (self.shown(name, rows) for rows in self._stored.batches(name, keyed, among))
+        if name in LISTS:
+            files = range(len(self.version(name).paths))
+            batches = (rows for number in files for rows in self.lists_in(name, number, among))
+        else:
+            keyed = columns and list(dict.fromkeys(["article_id", *columns]))
+            batches = (self.shown(name, rows) for rows in self._stored.batches(name, keyed, among))
         return (rows.select(columns) if columns else rows for rows in batches)
 
-    def shown(self, name: str, rows: pa.Table) -> pa.Table:
-        """Apply the takedowns to stored rows of a table in CHANGED."""
-        return self._listed(name, rows) if name in LISTS else self._current(name, rows)
+    def lists_in(self, name: str, file: int, among: Among | None = None) -> Iterator[pa.Table]:
+        """Give the rows of one file of a table in LISTS. No list spans two files."""
+        version, lists = self.version(name), self._lists(name)
+        one = version.model_copy(update={"paths": [version.paths[file]]})
+        batches = self.warehouse.batches(
+            one, None, among if among and among.key == "user_id" else None
+        )
+        if not (len(self.taken_down) or lists.steering):
+            batches = map(lists.as_ranked, batches)
+        elif stored := list(batches):
+            batches = iter([lists.decided(pa.concat_tables(stored), self.taken_down)])
+        for rows in batches:
+            if "reason" in rows.column_names:
+                reasons = without_names(rows["reason"], self._quoted, self._are_hidden)
+                rows = rows.set_column(rows.schema.get_field_index("reason"), "reason", reasons)
+            yield rows.filter(pc.field(among.key).isin(among.values)) if among else rows
 
-    def readers_touched_by(self, ids: list[str]) -> pa.Array:
-        """Give the readers whose stored lists hold or name one of these articles."""
-        if RECOMMENDATIONS.name not in self:
-            return pa.array([], TEXT)
-        wanted, readers = pa.array(ids, TEXT), []
-        headlines = self._headlines(wanted)
-        for rows in self._stored.batches(RECOMMENDATIONS.name, ["user_id", "article_id", "reason"]):
+    def stored_placements(self) -> list[str]:
+        """Name the placements that have stored lists."""
+        return self._lists(PLACEMENT_LISTS.name).placements if PLACEMENT_LISTS.name in self else []
+
+    def steering_of_lists(self) -> str:
+        """Describe the pins and boosts that bear on the lists. It changes whenever they do."""
+        found = {name: self._lists(name).steering for name in LISTS if name in self}
+        return repr(found) if any(found.values()) else ""
+
+    def lists_touched_by(self, table: Table, ids: list[str]) -> pa.Table:
+        """Give the keys of a table's lists that hold or name one of these articles."""
+        keys, wanted = list_keys(table.schema), pa.array(ids, TEXT)
+        found, headlines = [table.schema.empty_table().select(keys)], self._headlines(wanted)
+        read = [*keys, "article_id", "reason"]
+        for rows in self._stored.batches(table.name, read) if table.name in self else ():
             reasons = without_names(rows["reason"], headlines, lambda named: np.isin(named, ids))
             is_named = pc.not_equal(reasons, rows["reason"])
             is_touched = pc.or_kleene(pc.is_in(rows["article_id"], wanted), is_named)
-            readers += rows["user_id"].filter(is_touched).chunks
-        return pa.chunked_array(readers, TEXT).unique()
+            found.append(rows.filter(is_touched).select(keys))
+        return pa.concat_tables(found).group_by(keys).aggregate([])
 
-    def _current(self, name: str, rows: pa.Table) -> pa.Table:
+    def shown(self, name: str, rows: pa.Table) -> pa.Table:
+        """Apply the takedowns to stored rows of a table that is in CHANGED, but not in LISTS."""
         if name == ARTICLES.name and self.standings.changes:
             changed = self._changed
             places = pc.index_in(rows["article_id"], changed["article_id"])
@@ -107,27 +140,10 @@ class PublicView(View):
                 rows = rows.set_column(rows.schema.get_field_index(field), field, values)
         return canceled.without_texts(name, rows, self._canceled)
 
-    def _listed(self, name: str, rows: pa.Table) -> pa.Table:
-        if len(self.taken_down):
-            rows = rows.filter(pc.invert(pc.is_in(rows["article_id"], self.taken_down)))
-            ranks = self._closed_up(name, rows)
-            rows = rows.set_column(rows.schema.get_field_index("rank"), "rank", [ranks])
-        if "reason" in rows.column_names:
-            reasons = without_names(rows["reason"], self._quoted, self._are_hidden)
-            rows = rows.set_column(rows.schema.get_field_index("reason"), "reason", reasons)
-        return rows
-
-    def _closed_up(self, name: str, rows: pa.Table) -> np.ndarray:
-        """Give ranks without the gaps that takedowns leave. A list may span several batches."""
-        if name not in self._gaps:
-            keys = [key for key in ("user_id", "rank", "article_id") if key in rows.column_names]
-            gone = self._stored.read(name, keys, pc.field("article_id").isin(self.taken_down))
-            readers = pc.unique(_readers(gone))
-            self._gaps[name] = readers, np.sort(_starts(gone, readers) + gone["rank"].to_numpy())
-        (readers, gaps), ranks = self._gaps[name], rows["rank"].to_numpy()
-        starts = _starts(rows, readers)
-        above = gaps.searchsorted(starts + ranks) - gaps.searchsorted(starts)
-        return (ranks - above).astype(ranks.dtype)
+    def _lists(self, name: str) -> StoredLists:
+        if name not in self._stored_lists:
+            self._stored_lists[name] = StoredLists(self._stored, name, self.standings)
+        return self._stored_lists[name]
 
     def _are_hidden(self, ids: list[str]) -> np.ndarray:
         # Remember the answers, since most batches name the same articles.
@@ -159,11 +175,3 @@ class PublicView(View):
         if BLOCKED.name not in self:
             return pa.array([], TEXT)
         return self._stored.read(BLOCKED.name, where=pc.field("rule").isin(BANS))["article_id"]
-
-
-def _readers(rows: pa.Table) -> Column:
-    return rows["user_id"] if "user_id" in rows.column_names else pa.repeat("", len(rows))
-
-
-def _starts(rows: pa.Table, readers: pa.Array) -> np.ndarray:
-    return positions(_readers(rows), readers).astype(np.int64) * RANKS

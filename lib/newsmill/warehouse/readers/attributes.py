@@ -48,6 +48,11 @@ def overlaid(earlier: Iterable[str], later: Mapping[str, Iterable[str]]) -> list
     return kept + [f"{field}:{value}" for field, values in later.items() for value in values]
 
 
+def with_account(own: list[str], shared: list[str]) -> list[str]:
+    """An anonymous id has its account's attributes, and its own where that lacks a field."""
+    return overlaid(own, {entry.partition(":")[0]: () for entry in shared}) + shared
+
+
 class ReaderAttributes:
     """Looks ids up in `readers`, and holds what has been posted since that was built."""
 
@@ -64,12 +69,10 @@ class ReaderAttributes:
         return overlaid(stored or (), {f: own for f, (_, own) in self._posted[user].items()})
 
     def of(self, user: str, account: str) -> list[str]:
-        """An anonymous id has its account's attributes, and its own where that lacks a field."""
         own = self.get(user) or []
         if account == user:
             return own
-        shared = self.get(account) or []
-        return overlaid(own, {entry.partition(":")[0]: () for entry in shared}) + shared
+        return with_account(own, self.get(account) or [])
 
     def post(self, user: str, stated: Mapping[str, list[str]], at: datetime) -> None:
         """The order of the calls doesn't matter."""

@@ -18,8 +18,9 @@ import pyarrow.parquet as pq
 from newsmill.warehouse.among import column_ranges
 from newsmill.warehouse.integrity.checksums import DataFile
 from newsmill.warehouse.parts import Part, PartWriter
-from newsmill.warehouse.records import Files
+from newsmill.warehouse.records import Files, Version
 from newsmill.warehouse.schemas import Table
+from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View
 
 # A lookup decodes a whole row group, so each holds about this many events.
@@ -62,6 +63,16 @@ def patched(view: View, table: Table, changed: pa.Table) -> Files:
         checksums=base.checksums | added.checksums,
         patch_files=len(added.paths),
     )
+
+
+def file_rows(warehouse: Warehouse, version: Version, number: int) -> pa.Table:
+    """Read one of a version's files, without the rows that its patch replaces."""
+    path, patch = version.paths[number], version.patch()
+    rows = warehouse.read_table(version.model_copy(update={"paths": [path], "patch_files": 0}))
+    if path in patch.paths or not patch.paths:
+        return rows
+    replaced = warehouse.read_table(patch, ["user_id"])["user_id"].combine_chunks()
+    return rows.filter(~pc.field("user_id").isin(replaced))
 
 
 def _count_rows(file: DataFile) -> int:

@@ -1,7 +1,7 @@
 """Which articles a list may hold."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,6 +43,10 @@ class Filter:
         for label in self.without:
             admitted &= ~have(label)
         return admitted
+
+    def admits_one(self, labels: Container[Label]) -> bool:
+        """Judge one article or reader, by the labels that match it."""
+        return bool(self.admits(lambda label: np.array([label in labels]), 1)[0])
 
 
 EVERYTHING = Filter()

@@ -47,7 +47,7 @@ class Steering:
     def __bool__(self) -> bool:
         return bool(self.pins or self.boosts)
 
-    def for_list(self, placement: str | None, now: datetime) -> "Steering":
+    def for_list(self, placement: str | None, now: datetime | None = None) -> "Steering":
         """Give those that hold for a list, with the pins by position.
 
         One for this placement replaces one for every list on the same article or label, and comes
@@ -56,7 +56,7 @@ class Steering:
 
         def holding(decisions: Iterable[Pin | Boost]) -> list:
             own = (d for d in decisions if d.placement in (None, placement))
-            lasting = (d for d in own if d.until is None or d.until > now)
+            lasting = (d for d in own if not (now and d.until) or d.until > now)
             return sorted(lasting, key=lambda d: d.placement is not None)
 
         pins = {pin.article_id: pin for pin in holding(self.pins)}.values()

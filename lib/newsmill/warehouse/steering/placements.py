@@ -1,7 +1,7 @@
 """Placements: the places on a site, or in a newsletter, that each have a list of their own."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -99,7 +99,10 @@ class Placement(BaseModel):
     def is_for(self, reader: Iterable[str]) -> bool:
         """Tell whether a reader with these attributes is in the audience."""
         own, wanted = matching(map(parse, reader)), Filter.of(map(parse, self.audience))
-        return bool(self.audience and wanted.admits(lambda label: np.array([label in own]), 1)[0])
+        return bool(self.audience and wanted.admits_one(own))
+
+    def audience_fields(self) -> set[str]:
+        return {parse(text).field for text in self.audience}
 
     def _templates(self) -> list[str]:
         return [*self.require, *self.without, *self.boosts]
@@ -129,6 +132,11 @@ class PlacementSettings(Section):
             if not NAME.fullmatch(name):
                 raise ValueError(f"name {name!r} with up to 40 letters, digits, - and _")
         return self
+
+
+def category_cap(category: str, caps: Mapping[str, int], most: int) -> float:
+    """Apply `category_caps` and `max_per_category`, of a placement or of `[rules]`."""
+    return {name.lower(): cap for name, cap in caps.items()}.get(category.lower(), most) or np.inf
 
 
 def _known(reader: Iterable[str], article: Collection[Label]) -> dict[str, Collection[Label]]:
