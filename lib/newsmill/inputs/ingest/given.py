@@ -1,6 +1,6 @@
 """Turns the input flags' values into what must be read: files, frames and tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, get_args
 
 from newsmill.errors import InputError
@@ -43,17 +43,19 @@ class Sorter:
             rows = [row for row in self._rows if row["kind"] in ("articles", SEARCHED)]
             found = rereading.files(outdated[0].path, outdated, rows, self._settings)
             again += [self._ledger("articles").take(argument) for argument in found]
-        return [*again, *(self._new(kind, value, attributes) for kind, value in flagged)]
+        return [*again, *(self.new(kind, value, attributes.is_outdated) for kind, value in flagged)]
 
-    def _new(self, kind: Flag, value: Any, attributes: AttributeColumns) -> Argument:
+    def new(
+        self, kind: Flag, value: Any, is_outdated: Callable[[dict], bool] = lambda row: False
+    ) -> Argument:
+        """Return one flag's argument. A frame or a table with an outdated part is read again."""
         if (dataset := self._dataset(value)) is None:
             return self._ledger(kind).sort_out(Argument(kind, value))
         parts = Parts(dataset, kind, self._rows, self._settings, self._staging)
         if parts.origin in self._taken:
             return parts.unread()
         self._taken.add(parts.origin)
-        is_outdated = any(map(attributes.is_outdated, parts.known.values()))
-        return parts.again() if is_outdated else parts.changed()
+        return parts.again() if any(map(is_outdated, parts.known.values())) else parts.changed()
 
     def _again(self, value: Any) -> list[Argument]:
         """Return an argument for each flag that the value was given with."""

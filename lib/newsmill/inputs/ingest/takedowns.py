@@ -57,7 +57,7 @@ def _unsearched_files(
     arguments = []
     for given in articles:
         with suppress(InputError, StorageError):
-            [found] = sorter.sort_out([("articles", given)])
+            found = sorter.new("articles", given)
             files = {
                 file: digest
                 for file, digest in (found.new | found.copies).items()
