@@ -17,7 +17,7 @@ from newsmill.cli.app import main
 from newsmill.errors import NewsmillError
 from newsmill.releases.delivery import DeliverySettings
 from newsmill.warehouse.folder import Folder
-from newsmill.warehouse.schemas import PLACEMENT_LISTS
+from newsmill.warehouse.schemas import ARTICLES, PLACEMENT_LISTS
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View
 
@@ -82,6 +82,7 @@ def test_a_placements_lists_have_keys_of_their_own_while_it_lasts(server, cache,
     settings = DeliverySettings(valkey_url=server.url)
     draft, mail = Draft(tmp_path / "w"), {"audience": ["mail:true"]}
     rows = [r for name in "xy" for r in ranked("ab", placement=name, user_id="ann", reason="Why")]
+    draft.add(ARTICLES, [{"article_id": name, "status": "usable"} for name in "ab"])
     draft.add(PLACEMENT_LISTS, rows, settings={"placements": {"x": mail, "y": mail}})
     draft.release(settings={"delivery": {"valkey_url": server.url}})
     delivered(draft.warehouse, settings)
