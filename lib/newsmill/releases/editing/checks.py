@@ -4,6 +4,7 @@ from datetime import UTC, datetime, tzinfo
 from functools import cached_property
 from itertools import compress
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from newsmill.inputs.settings import InputSettings
@@ -89,7 +90,11 @@ class Checks:
         return until
 
     def standings(self, ids: list[str]) -> dict[str, Standing]:
-        rows = self._standings.table().filter(pc.field("article_id").isin(ids)).to_pylist()
+        rows = (
+            self._standings.table()
+            .filter(pc.field("article_id").isin(pa.array(ids, pa.string())))
+            .to_pylist()
+        )
         found = {row.pop("article_id"): Standing(**row) for row in rows}
         return {name: found.get(name, Standing(is_described=False)) for name in ids}
 
