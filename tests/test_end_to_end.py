@@ -301,7 +301,7 @@ def test_the_server_gives_the_demos_lists_and_embeds_an_article_as_the_job_did(d
     again = {field: row[field] for field in ("headline", "description", "body", "language")}
     again |= {field: list(row[field]) for field in LABEL_FIELDS}
     with Site(warehouse, tmp_path) as site:
-        server = site.serve()
+        server = site.serve("--set", "exploration.share=0")
         assert server.lists(expected, warehouse.releases.last().until) == expected
         server.post("articles", again | {"article_id": "again"})
         catalogue = server.server_state.article_index

@@ -1,7 +1,8 @@
 """The batch job, the replay and the server give the same lists from the same events.
 
-The settings for ranking are the defaults. The text models have random weights and the entities are
-drawn, which spares training. A server is sent the events, and one refresh then takes in its log.
+The settings for ranking are the defaults, but the server doesn't explore. The text models have
+random weights and the entities are drawn, which spares training. A server is sent the events, and
+one refresh then takes in its log.
 """
 
 import numpy as np
@@ -181,7 +182,7 @@ def server(site, monkeypatch):
         send_visits(first, rng, 0, 7)
         blend = learn_blend(first, rng)
     site.plant((BLEND, blend))
-    server = site.serve()
+    server = site.serve("--set", "exploration.share=0")
     send_visits(server, rng, 7, 14)
     for name, status in [(CANCELED, "canceled"), (WITHHELD, "withheld")]:
         server.post(
