@@ -88,6 +88,8 @@ class Explorer:
     settings: ExplorationSettings
     offers: Offers
     reader: str
+    row: int = 0
+    """The reader's row of the first pass."""
 
     def listed(
         self,
@@ -100,10 +102,8 @@ class Explorer:
         snapshot, settings, plain = first.readers.snapshot, self.settings, make_list(pins)
         seed = xxh64_intdigest(f"{snapshot.now // PERIOD_HOURS} {self.reader}".encode()) >> 1
         scale, draw = min(len(plain.article), TOP) / TOP, seed / 2**63
-        usual, most = (
-            scale * settings.share,
-            scale * min(settings.share * settings.urgent_factor, 1),
-        )
+        usual = scale * settings.share
+        most = min(usual * settings.urgent_factor, scale)
         if draw >= most or not (position := self._position(plain, pins)):
             return Explored(plain, {})
         columns = self._allowed(first, plain, boosts)
@@ -131,9 +131,9 @@ class Explorer:
         """Give the columns of the new articles that the reader may have, and would not see."""
         snapshot = first.readers.snapshot
         is_new = snapshot.ages <= self.settings.max_age_hours
-        allowed = is_new & first.readers.allowed[0]
+        allowed = is_new & first.readers.allowed[self.row]
         if first.factors is not None:
-            allowed &= first.factors[0] >= LEAST_FACTOR
+            allowed &= first.factors[self.row] >= LEAST_FACTOR
         is_listed = np.zeros(len(snapshot), bool)
         is_listed[snapshot.groups[snapshot.places[plain.article[:TOP]]]] = True
         columns = np.flatnonzero(allowed & ~is_listed[snapshot.groups])
