@@ -23,6 +23,7 @@ CLICK, SHOWN = click("ann", "a1", 1), shown("ann", ["a1", "a2"], 1)
 TEXT = {"text": "Brimdale had a good day of worda and wordb.", "language": "en"}
 # A good value for each query parameter that doesn't take just any text.
 VALUES = {"k": 3, "at": NOW.isoformat(), "since": "2025-03-01", "until": "2025-04-01"}
+VALUES |= {"require": "category:x", "without": "category:x"}
 
 
 @pytest.fixture
@@ -102,7 +103,9 @@ def test_answers_fit_their_schemas(site):
         check_answer(server.client.get(path), 200)
 
 
-def test_each_described_parameter_is_taken_within_its_limits(server):
+def test_each_described_parameter_is_taken_within_its_limits(site):
+    site.release_with(placements={"1": {}})
+    server = site.serve()
     for path, method in OPERATIONS:
         for parameter in DOCUMENT["paths"][path][method].get("parameters", []):
             if parameter["in"] != "query" or method != "get":
@@ -117,7 +120,7 @@ def test_each_described_parameter_is_taken_within_its_limits(server):
                 if "maxLength" in schema:
                     statuses += [("x" * (schema["maxLength"] + over), status)]
                 if "maxItems" in schema:
-                    statuses += [(["x"] * (schema["maxItems"] + over), status)]
+                    statuses += [([VALUES.get(name, "x")] * (schema["maxItems"] + over), status)]
             words = {"q": "bridge"} if path == "/search" else {}
             for value, status in statuses:
                 check_answer(server.client.get(address(path), params=words | {name: value}), status)
