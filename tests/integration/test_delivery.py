@@ -89,7 +89,7 @@ def test_a_placements_lists_have_keys_of_their_own_while_it_lasts(server, cache,
     main(["withdraw", "a", "-w", str(tmp_path / "w")])
     for name in "xy":
         [entry] = json.loads(cache.get(f"newsmill:placement:{name}:ann"))
-        assert entry == ranked("b", reason="Why", **UNKNOWN)[0]
+        assert entry == ranked("b", reason="Why", score=0.5, **UNKNOWN)[0]
     delivered(publish(tmp_path / "w", {}), settings)
     assert unmarked(cache) == {b"newsmill:trending"}
 

@@ -79,6 +79,7 @@ class ArticleIndex(Articles):
         if new or ("attributes" in row and old and not self._is_canceled(name)):
             labelled = new or self.masks.labels.row(name)
             self.masks.revise(labelled | {"attributes": self.versions.attributes(name)})
+            self.revision += 1
         self.standings.post([row])
         self.follow_standings()
         if new and old is None:

@@ -121,7 +121,8 @@ def _write(
 
 def _in_words(own: int, placed: int) -> str:
     lists = "1 reader's list" if own == 1 else f"{own:,} readers' lists"
-    return f"trending, {lists} and {placed:,} of placements" if placed else f"trending and {lists}"
+    more = f"{placed:,} placement list{'s' * (placed != 1)}"
+    return f"trending, {lists} and {more}" if placed else f"trending and {lists}"
 
 
 def _settings_of(warehouse: Warehouse, release: Release) -> DeliverySettings:
