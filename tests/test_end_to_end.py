@@ -225,7 +225,9 @@ def test_the_server_says_of_a_text_what_the_jobs_said_of_its_article(demo, tmp_p
     names = ("entities", "stories", "article_summaries", "sentiment")
     entities, stories, summaries, tones = (results.table(n).set_index("article_id") for n in names)
     articles = results.table("articles").query("status == 'usable' and description.isna()")
-    told = articles[articles["article_id"].isin(stories.index)].head(10)
+    told = articles[articles["article_id"].isin(stories.index.intersection(entities.index))].head(
+        10
+    )
     assert len(told) == 10
     with Site(warehouse, tmp_path) as site:
         server = site.serve()
