@@ -4,6 +4,7 @@ import pyarrow as pa
 
 from integration.servers import wait_for
 from newsmill.warehouse.schemas import READERS
+from small_site import table
 
 
 def put(server, user, **attributes):
@@ -60,6 +61,7 @@ def test_a_deleted_reader_is_a_stranger_at_once_and_is_erased_when_the_jobs_end(
     with site.warehouse.shared("a run", print):
         assert server.client.delete("/users/u1").json() == {"forgotten_ids": 2}
         assert server.reads("u1") == held(server, "u1") == held(server, "pc") == []
+        assert {"u1", "u2"} & set(table(site.warehouse, "recommendations")["user_id"]) == {"u2"}
         assert server.get("/users/u1")["is_being_erased"]
         assert put(server, "u1", plan="free").status_code == 409
     wait_for(lambda: not site.warehouse.forgotten.requests(), seconds=120)

@@ -14,6 +14,7 @@ from newsmill.warehouse.decisions.reasons import shortened, without_names
 from newsmill.warehouse.decisions.rules import BANS, TIMES
 from newsmill.warehouse.decisions.standings import Standings
 from newsmill.warehouse.decisions.stored_lists import StoredLists
+from newsmill.warehouse.markers import Markers
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.schemas import (
     ARTICLE_VERSIONS,
@@ -22,6 +23,7 @@ from newsmill.warehouse.schemas import (
     PLACEMENT_LISTS,
     RECOMMENDATIONS,
     TEXT,
+    TIME,
     TRENDING,
     Table,
 )
@@ -104,6 +106,8 @@ class PublicView(View):
         elif stored := list(batches):
             batches = iter([lists.decided(pa.concat_tables(stored), self.taken_down)])
         for rows in batches:
+            if name in READERS_LISTS and (erasing := self._being_erased):
+                rows = rows.filter(~erasing.kept_out(rows["user_id"], pa.nulls(len(rows), TIME)))
             if "reason" in rows.column_names:
                 reasons = without_names(rows["reason"], self._quoted, self._are_hidden)
                 rows = rows.set_column(rows.schema.get_field_index("reason"), "reason", reasons)
@@ -156,6 +160,12 @@ class PublicView(View):
         table = ARTICLES if self._release else ARTICLE_VERSIONS
         rows = self._stored.rows(table.name, ["headline"], "article_id", ids)
         return {shortened(row["headline"]) for row in rows if row["headline"] is not None}
+
+    @cached_property
+    def _being_erased(self) -> Markers | None:
+        """A forgotten reader's rows wait for running jobs, and their lists must not."""
+        forgotten = self.warehouse.forgotten
+        return forgotten.pending() if forgotten.has_pending() else None
 
     @cached_property
     def _quoted(self) -> set[str]:
