@@ -11,14 +11,14 @@ from playwright.sync_api import sync_playwright
 
 
 @contextmanager
-def browsing(warehouse):
+def browsing(warehouse, *words):
     """Give a browser's page, whose relative addresses lead to a server on the warehouse."""
     names = ("chromium", "chromium-browser", "google-chrome")
     chromium = next(filter(None, map(shutil.which, names)), None)
     if chromium is None:
         pytest.skip("needs Chromium: apt-get install chromium")
     command = [sys.executable, "-m", "newsmill", "serve", "--port=0", "-w", warehouse.root.address]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen([*command, *words], stderr=subprocess.PIPE, text=True) as server:
         try:
             said = (re.search(r"Serving .* at (http\S+)", line) for line in server.stderr)
             address = next(filter(None, said))[1]

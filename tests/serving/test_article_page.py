@@ -33,7 +33,7 @@ def site(released, tmp_path_factory):
 def server(site):
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv(TOKEN_VARIABLE, raising=False)
-        return site.serve()
+        return site.serve("--set", "exploration.share=0")
 
 
 def words(answer):
@@ -60,7 +60,7 @@ def test_reads_are_the_stored_clicks_and_those_since_and_files_are_read_once(
     server.post("clicks", click("ann", "a7", 1), click("bob", "a7", 2))
     server.post("impressions", shown("eve", ["a7"], 2))
     assert f"Reads over time {stored['a7'] + 2} clicks" in words(page(server, "a7"))
-    monkeypatch.delattr("newsmill.serving.recent_clicks.row_groups_during")
+    monkeypatch.delattr("newsmill.serving.pages.recent_clicks.row_groups_during")
     assert f"Reads over time {stored['a8']} clicks" in words(page(server, "a8"))
 
 
@@ -76,6 +76,17 @@ def test_a_posted_article_has_its_text_labels_versions_and_near_duplicates(serve
         assert part in said
     assert "Versions 3" in said
     assert not any(secret in said for secret in ("Draft", "Ring the source"))
+
+
+def test_a_headline_that_was_taken_down_does_not_return_with_its_correction(server):
+    server.post("articles", article(31, headline="Libel"), article(32, headline="Libel"))
+    server.post("articles", {"article_id": "a31", "status": "withheld"})
+    send(server, "a32", action="withdraw")
+    server.post("articles", *(article(n, headline="Fair", status="usable") for n in (31, 32)))
+    send(server, "a32", action="restore")
+    for name in ("a31", "a32"):
+        said = words(page(server, name))
+        assert (said.startswith("Fair Public"), "Libel" in said) == (True, False)
 
 
 @pytest.mark.parametrize(
@@ -172,3 +183,14 @@ def test_only_an_unknown_reader_is_said_to_be_unknown(server):
         for reader, is_unknown in [("u3", False), ("", False), ("u3x", True)]:
             said = words(server.client.get(path, params={"reader": reader}))
             assert ("This reader is unknown" in said) == is_unknown
+
+
+def test_an_editor_who_signed_in_decides_under_that_name(site, monkeypatch):
+    monkeypatch.setenv(TOKEN_VARIABLE, token := "0123456789abcdef")
+    guarded = site.serve()
+    refused = guarded.client.get("/newsroom/articles/a6", headers={"Accept": "text/html"})
+    assert (refused.status_code, "Please sign in" in refused.text) == (401, True)
+    assert "WWW-Authenticate" in refused.headers
+    guarded.client.auth = "night desk", token
+    assert "Your name" not in words(page(guarded, "a6"))
+    assert "by night desk (api)" in words(send(guarded, "a6", action="withdraw"))

@@ -22,7 +22,7 @@ def browser(indexed, tmp_path_factory):
     folder = tmp_path_factory.mktemp("editors")
     site = Site(copy_of(indexed, folder), folder)
     site.release_with(inputs={"timezone": ZONE}, placements={"top": {"length": 3}})
-    with browsing(site.warehouse) as page:
+    with browsing(site.warehouse, "--set", "exploration.share=0") as page:
         page.set_default_timeout(15_000)
         yield page
 

@@ -1,26 +1,26 @@
 """What an article's page shows: its text, versions, near-duplicates and reads."""
 
-import math
 from collections import Counter
-from dataclasses import dataclass
-from datetime import datetime
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from datetime import datetime, tzinfo
+from itertools import product
 
 import numpy as np
 
 from newsmill.serving.article import Row, arrival
 from newsmill.serving.article_index import ArticleIndex
-from newsmill.serving.clock import hours, moment
+from newsmill.serving.clock import moment
+from newsmill.serving.pages.recent_clicks import DAYS
+from newsmill.serving.pages.timelines import Period, Timeline
 from newsmill.serving.pages.titles import Title, title
 from newsmill.serving.published import Published
-from newsmill.serving.recent_clicks import DAYS
+from newsmill.warehouse.decisions.log import Decision
 from newsmill.warehouse.decisions.rules import EARLIEST, EDITOR, Statement
 from newsmill.warehouse.schemas import ARTICLES
 
 # Only a public article's page has these. Nothing else of a row reaches it, so `notes` never does.
 TEXT = ("description", "body", "url")
 ABOUT = ("creators",)
-LEAST_BARS, MOST_BARS, HOURS_PER_BAR = 12, 56, (1, 2, 3, 6)
 
 
 @dataclass(frozen=True)
@@ -30,19 +30,6 @@ class Version:
     status: str | None
     changes: list[str]
     headline: str | None
-
-
-class Bar(NamedTuple):
-    start: datetime
-    clicks: int
-
-
-@dataclass(frozen=True)
-class Chart:
-    bars: list[Bar]
-    hours: int
-    """Of each bar."""
-    end: datetime
 
 
 def stored_rows(article_id: str, view: Published) -> tuple[Row, list[Row]]:
@@ -56,8 +43,14 @@ def shown(row: Row, own: Title) -> Row:
     return {name: row.get(name) if name in allowed else None for name in (*TEXT, *ABOUT)}
 
 
-def versions(rows: list[Row], own: Title, until: datetime) -> list[Version]:
-    """Give the newest first. `until` is the release's, after which stored texts are not in use."""
+def versions(
+    rows: list[Row], own: Title, until: datetime, decisions: list[Decision]
+) -> list[Version]:
+    """Give the newest first. `until` is the release's, after which stored texts are not in use.
+
+    A version that was taken down, or may never have been public, is given without its headline.
+    """
+    withdrawals = [d.decided_at for d in decisions if d.action == "withdraw"]
     # A posted version may have been stored too.
     distinct = {
         (arrival(row), row.get("updated_at"), row.get("version"), Statement.of(row).text): row
@@ -70,6 +63,9 @@ def versions(rows: list[Row], own: Title, until: datetime) -> list[Version]:
         said = Statement.of(row)
         is_waiting = row.get("input_number") and (said.updated_at or EARLIEST) >= until
         is_limited = said.is_takedown or said.embargoed_until or said.is_scheduled or is_waiting
+        is_limited = is_limited or any(arrival(row) < time for time in withdrawals)
+        if said.is_takedown:
+            found = [replace(earlier, headline=None) for earlier in found]
         changes = [
             name
             for name in ("headline", "description", "body")
@@ -88,15 +84,14 @@ def twins(number: int, articles: ArticleIndex) -> list[Title]:
     return sorted(found, key=lambda twin: not twin.is_public)
 
 
-def chart(clicks: Counter[int], published: datetime | None, now: float) -> Chart:
-    """Cover the time from its publication or first click up to now, but at most `DAYS`."""
-    end = math.floor(max([now, *clicks])) + 1
-    first = min([*clicks, hours(published) if published else end])
-    span = min(max(end - math.floor(first), LEAST_BARS), DAYS * 24)
-    step = next(step for step in HOURS_PER_BAR if span <= step * MOST_BARS)
-    starts = range(end - math.ceil(span / step) * step, end, step)
-    bars = [Bar(moment(at), sum(clicks[at + hour] for hour in range(step))) for at in starts]
-    return Chart(bars, step, moment(end))
+def charts(clicks: Counter[int], now: float, zone: tzinfo) -> list[Timeline]:
+    """Give the last day by the hour, and the last `DAYS` by the day. `clicks` are by hour."""
+    end = moment(max([now, *clicks]))
+    timelines = [Timeline(Period.ending(end, days, zone)) for days in (1, DAYS)]
+    for timeline, (hour, count) in product(timelines, clicks.items()):
+        if moment(hour) >= timeline.period.start:
+            timeline.add({"hour": moment(hour), "showings": 0, "clicks": count, "is_rated": False})
+    return timelines
 
 
 def _date(row: Row) -> datetime | None:

@@ -6,13 +6,13 @@ import math
 from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
-from newsmill.serving import recent_clicks
+from newsmill.inputs.settings import InputSettings
 from newsmill.serving.clock import moment
 from newsmill.serving.editing import editing_of
 from newsmill.serving.following import Follower
 from newsmill.serving.http.bodies import Refusal
 from newsmill.serving.http.operation import HTML, Operation
-from newsmill.serving.pages import article_facts, forms
+from newsmill.serving.pages import article_facts, forms, recent_clicks
 from newsmill.serving.pages.forms import Form
 from newsmill.serving.pages.rendering import article_path
 from newsmill.serving.pages.titles import title
@@ -56,17 +56,16 @@ def add(routes: APIRouter, service: Service, follower: Follower) -> None:
                 recent_clicks.live(readers, number, microseconds(until)),
             )
         )
-        # It may have been taken down meanwhile.
-        own, posted = (
-            title(name, service.server_state.article_index),
-            articles.versions.posted(name),
-        )
+        # A new release may have a corrected text, and the article may have been taken down.
+        if server_state is not service.server_state:
+            return await show(request, form)
+        own, posted = title(name, articles), articles.versions.posted(name)
         row = articles.texts.get(name) or row or next(reversed(posted), {})
         date, expiry = articles.date(number), articles.times["expires_at"].array[number]
         described = articles.masks.labels.of(name) if own.is_described else []
         labels = [label for label in described if label.field != ID]
         boostable = {Label(ID, name), *matching(labels)}
-        editing = editing_of(service)
+        editing, zone = editing_of(service), published.settings[InputSettings].zone
 
         def is_about(decision: Decision) -> bool:
             named = decision.label and parse(decision.label)
@@ -89,9 +88,11 @@ def add(routes: APIRouter, service: Service, follower: Follower) -> None:
             story=articles.story_ids.ids[n] if (n := articles.stories.array[number]) >= 0 else None,
             text=article_facts.shown(row, own),
             labels=labels,
-            versions=article_facts.versions([*stored, *posted], own, until),
+            versions=article_facts.versions(
+                [*stored, *posted], own, until, editing.history(name, None)
+            ),
             twins=article_facts.twins(number, articles),
-            chart=article_facts.chart(clicks + new_clicks, date, server_state.clock.present()),
+            charts=article_facts.charts(clicks + new_clicks, server_state.clock.present(), zone),
         )
 
     @routes.get("/newsroom/articles/{article_id:id}")
