@@ -58,7 +58,8 @@ def check_answer(answer, status=None):
 
 
 def address(path):
-    return path.format(user_id="u1", article_id="a2", label="category:x", number=1, story_id="a2")
+    story = "20250310-a418ff809b65"
+    return path.format(user_id="u1", article_id="a2", label="category:x", number=1, story_id=story)
 
 
 def test_every_route_is_described_and_no_other_is_served(server):
