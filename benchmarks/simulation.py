@@ -148,7 +148,7 @@ class Simulation:
         pace = pa.table({"half_life_hours": [1.0], "newcomer_ratio": [np.inf]})
         view = _Tables(articles=pa.Table.from_pylist(rows, ARTICLES.schema), pace=pace)
         state = State(view, Settings(SECTIONS), _time(0))
-        state.ids.add(row["article_id"] for row in rows)
+        state.ids.add(map(str, range(len(rows))))
         return state, Articles(state.ids, view).describe(view)
 
     def run(self) -> Outcome:

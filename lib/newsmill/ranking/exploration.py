@@ -107,7 +107,10 @@ class Explorer:
         if draw >= most or not (position := self._position(plain, pins)):
             return Explored(plain, {})
         columns = self._allowed(first, plain, boosts)
-        of_untried, of_hurried = self._lotteries(snapshot, columns)
+        of_hurried = _shares(snapshot, columns, self._is_hurried(snapshot, columns))
+        if draw >= usual and not of_hurried.any():
+            return Explored(plain, {})
+        of_untried = _shares(snapshot, columns, self._is_untried(snapshot, columns))
         shares = of_untried if draw < usual else of_hurried
         if not shares.any():
             return Explored(plain, {})
@@ -140,16 +143,18 @@ class Explorer:
         have = partial(snapshot.articles.masks.have, snapshot.numbers[columns])
         return columns[factors(boosts, have, len(columns)) >= 1]
 
-    def _lotteries(self, snapshot: Snapshot, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Give each candidate's share of the first lottery, and of the second."""
-        numbers, masks = snapshot.numbers[columns], snapshot.articles.masks
-        views = snapshot.counts["views"][columns, -1]
-        unreported, ids = np.flatnonzero(views == 0), snapshot.state.ids.ids
-        views[unreported] = [self.offers.count(ids[n]) for n in numbers[unreported].tolist()]
-        is_untried = views < self.settings.showings
-        is_urgent = is_untried & np.any([masks.have(numbers, label) for label in URGENT], 0)
-        is_hurried = is_urgent | _is_promising(snapshot, columns)
-        return _shares(snapshot, columns, is_untried), _shares(snapshot, columns, is_hurried)
+    def _is_untried(self, snapshot: Snapshot, columns: np.ndarray) -> np.ndarray:
+        views, ids = snapshot.counts["views"][columns, -1], snapshot.state.ids.ids
+        unreported = snapshot.numbers[columns[views == 0]].tolist()
+        views[views == 0] = [self.offers.count(ids[number]) for number in unreported]
+        return np.less(views, self.settings.showings)
+
+    def _is_hurried(self, snapshot: Snapshot, columns: np.ndarray) -> np.ndarray:
+        """Tell which take part in the second lottery."""
+        have = partial(snapshot.articles.masks.have, snapshot.numbers[columns])
+        is_urgent = np.logical_or(*map(have, URGENT))
+        is_urgent[is_urgent] = self._is_untried(snapshot, columns[is_urgent])
+        return np.logical_or(is_urgent, _is_promising(snapshot, columns))
 
 
 def warm_up(articles: Articles) -> None:
