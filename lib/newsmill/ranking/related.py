@@ -31,14 +31,14 @@ def related(
     wanted: Filter = EVERYTHING,
     read: np.ndarray = NOTHING_READ,
 ) -> list[Related]:
-    """Take turns between the closest articles, by cosine, and those read next, by their share."""
+    """Take turns between the articles read next, by their share, and the closest, by cosine."""
     everything = np.arange(len(state.ids), dtype=np.int32)
     edges, source = state[Covisits].edges, np.array([[number]])
     shares = edges.shares(source, everything, len(everything), 0.0, moment.counted)[0][0]
     groups, rankings = articles.groups(everything), []
     is_unread = ~np.isin(groups, groups[np.append(read, number)])
     listable = chooser.listable(everything, moment, wanted) & is_unread
-    for name, scores in [("similarity", articles.cosines(number)), ("covisits", shares)]:
+    for name, scores in [("covisits", shares), ("similarity", articles.cosines(number))]:
         found = np.flatnonzero(listable & (scores > 0))
         reason = SIGNALS[name].reason.format(*articles.named(source[0], moment.public))
         best = found[np.lexsort((state.ids.hashes[found], -scores[found]))[: 10 * length]]
