@@ -2,13 +2,14 @@
 
 import pytest
 
+from newsmill.errors import InputError
 from newsmill.jobs.lists.candidates import candidates
 from newsmill.pipeline.job import Context, NothingToDo
 from states import NOW, Ranker, Tables, ago, crowd
 
 
-def built(events=(), articles=None):
-    ranker = Ranker(events, articles)
+def built(events=(), articles=None, settings=None):
+    ranker = Ranker(events, articles, settings)
     view = Tables(ranker.view.contents | (ranker.state.save() if events else {}))
     context = Context(None, 1, None, None, declared_cutoff=NOW)
     return [table.to_pylist() for table in candidates(view, ranker.settings, context)]
@@ -40,3 +41,10 @@ def test_an_undated_candidate_has_no_date():
 def test_a_site_with_nothing_to_list_says_why(articles, reason):
     with pytest.raises(NothingToDo, match=reason):
         built(articles=articles)
+
+
+def test_a_placement_may_name_only_fields_that_are_stored_or_declared():
+    articles, box = {"a": {"attributes": ["paid:true"]}}, {"placements.box.without": ["payd:true"]}
+    with pytest.raises(InputError, match=r"\[placements.box\]: .* 'payd'. Did you mean paid"):
+        built(articles=articles, settings=box)
+    assert built(articles=articles, settings=box | {"inputs.article_attributes": ["payd"]})[0]

@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from newsmill.errors import InputError
+from newsmill.inputs.settings import InputSettings
 from newsmill.pipeline.job import Context, NothingToDo, job
 from newsmill.ranking.articles import LISTING_READS, Articles
 from newsmill.ranking.candidates import CandidateSettings, Chooser, Moment
@@ -32,6 +34,8 @@ from newsmill.warehouse.schemas import (
     Table,
     columns,
 )
+from newsmill.warehouse.steering.labels import ArticleLabels, UnknownField
+from newsmill.warehouse.steering.placements import PlacementSettings
 from newsmill.warehouse.view import View
 
 # `place` counts from the most read.
@@ -51,7 +55,7 @@ SITE = Table(
     SITE,
     clock="until",
     reads=(*LISTING_READS, ARTICLE_COUNTS.name, HISTORIES.name),
-    sections=(CandidateSettings, RuleSettings, *state.SECTIONS),
+    sections=(CandidateSettings, RuleSettings, PlacementSettings, InputSettings, *state.SECTIONS),
 )
 def candidates(view: View, settings: Settings, context: Context) -> tuple[pa.Table, ...]:
     """Choose the most read and the newest of the articles that may be shown."""
@@ -59,6 +63,7 @@ def candidates(view: View, settings: Settings, context: Context) -> tuple[pa.Tab
         raise NothingToDo("no articles and no dated clicks")
     counted = State.load(view, settings, microseconds(context.cutoff), [ArticleCounts])
     articles, counts = Articles(counted.ids, view), counted[ArticleCounts]
+    _check_placements(articles.masks.labels, settings)
     limits = settings[CandidateSettings], settings[RuleSettings].max_age_hours
     chosen = Chooser(counts, articles, *limits).choose(Moment.at(counted.now))
     if not len(chosen.numbers):
@@ -85,6 +90,17 @@ def candidates(view: View, settings: Settings, context: Context) -> tuple[pa.Tab
         pa.table({"article_id": pc.unique(pa.chunked_array(wanted))}),
         pa.table(site),
     )
+
+
+def _check_placements(labels: ArticleLabels, settings: Settings) -> None:
+    """No release is published with a placement that the server would have to refuse."""
+    for name, placement in settings[PlacementSettings].by_name.items():
+        labels.declare(settings[InputSettings].attribute_paths)
+        try:
+            placement.check(labels)
+        except UnknownField as error:
+            cure = "An attribute that no article has yet must be in inputs.article_attributes."
+            raise InputError(f"[placements.{name}]: {error} {cure}") from None
 
 
 def _lately_read(view: View, settings: HistorySettings, context: Context) -> list[pa.Array]:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from newsmill.inputs.settings import InputSettings
 from newsmill.jobs.lists.lists import READS, SECTIONS
 from newsmill.pipeline.job import Context, job
 from newsmill.ranking.lists import ListMaker
@@ -33,7 +32,7 @@ def _with_audience(settings: Settings) -> dict[str, Placement]:
     PLACEMENT_LISTS,
     clock="until",
     reads=(*READS, HISTORIES.name, IDENTITIES.name),
-    sections=(*SECTIONS, PlacementSettings, InputSettings),
+    sections=(*SECTIONS, PlacementSettings),
     takes_boosts=True,
     when=lambda settings: bool(_with_audience(settings)),
 )
@@ -44,10 +43,6 @@ def placement_lists(
     placements = _with_audience(settings)
     # Lapsed readers have read any article, and a narrow filter may reach any.
     maker = ListMaker.load(view, settings, microseconds(context.cutoff), None, context.boosts)
-    labels = maker.articles.masks.labels
-    labels.declare(settings[InputSettings].attribute_paths)
-    for placement in placements.values():
-        placement.check(labels)
     shared, writer = context.broadcast(maker), PartWriter(view.warehouse, PLACEMENT_LISTS)
 
     def score(number: int) -> tuple[Part, Counter[tuple[str, bool]]]:
