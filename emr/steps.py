@@ -12,18 +12,17 @@ from newsmill.pipeline.order import in_order
 FILE = Path(__file__).parent / "dags/newsmill_tasks/steps.json"
 
 
-def steps(jobs: Sequence[Job]) -> list[dict[str, object]]:
+def steps(jobs: Sequence[Job], last: str = "blend") -> list[dict[str, object]]:
     """Return the steps between ingest and publish, in order.
 
     A script builds all that its job needs, so few jobs need a step: each network, which may want
-    GPUs, and the last trained job. `publish` builds what is left.
+    GPUs, and the `last`. `publish` builds what is left.
     """
-    trained = [job for job in in_order(jobs, jobs) if job.trains]
     found: list[dict[str, object]] = []
     done: set[str] = set()
-    for job in trained:
+    for job in (job for job in in_order(jobs, jobs) if job.trains):
         is_network = TrainingSettings in job.sections.values()
-        if is_network or job is trained[-1]:
+        if is_network or job.name == last:
             builds = [need.name for need in in_order(jobs, [job]) if need.name not in done]
             done.update(builds)
             found.append({"job": job.name, "network": is_network, "builds": builds})

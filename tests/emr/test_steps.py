@@ -37,10 +37,15 @@ def test_networks_and_the_last_trained_job_get_steps_and_the_rest_ride_along():
     @job(schemas.TRENDING)
     def lists(holdout: DataFrame): ...
 
-    assert SCRIPT["steps"]([lists, last, plain, network, words]) == [
+    assert SCRIPT["steps"]([lists, last, plain, network, words], "last") == [
         {"job": "network", "network": True, "builds": ["words", "network"]},
         {"job": "last", "network": False, "builds": ["plain", "last"]},
     ]
+
+
+def test_the_steps_are_those_that_the_guide_names():
+    chain = " ─ ".join(step.job for step in nightly_steps())
+    assert chain in (PROJECT / "docs/guides/airflow.md").read_text("utf-8")
 
 
 def test_every_step_has_its_script():
