@@ -49,6 +49,11 @@ def test_undated_articles_are_candidates_where_nothing_is_dated():
     assert sorted(Ranker(articles={"a": {}, "b": {}}).candidates()) == ["a", "b"]
 
 
+def test_undated_articles_do_not_pass_for_new_ones():
+    ranker = Ranker(articles={"undated": {}, "old": {"published_at": ago(9)}})
+    assert ranker.candidates(max_age_hours=2) == []
+
+
 def test_ties_break_the_same_way_in_whatever_order_the_articles_came():
     names = [f"a{number}" for number in range(30)]
     first, second = (
@@ -116,3 +121,18 @@ def test_the_pool_gives_what_a_choice_from_scratch_would_as_time_and_clicks_pass
         for wanted in [(None, 0), ("c1", 0), ("c0", 0.4)]:
             found = ranker.candidates(moment(now, public), *wanted)
             assert sorted(found) == sorted(from_scratch(articles, clicks, now, public, *wanted))
+
+
+def test_wide_and_narrow_filters_get_what_a_choice_from_scratch_would_in_a_large_archive():
+    rng = np.random.default_rng(0)
+    articles = {
+        f"a{n}": {"published_at": ago(age), "expires_at": FOREVER}
+        | {"categories": [f"half{n % 2}", f"few{n % 100}", *["old"] * bool(age > 50)]}
+        for n, age in enumerate(rng.uniform(1, 100, 1000))
+    }
+    clicks = [(f"a{n}", rng.uniform(0.1, 1)) for n in rng.integers(1000, size=300)]
+    events = [row for n, read in enumerate(clicks) for row in reading(f"u{n}", **dict([read]))]
+    ranker = Ranker(events, articles, FEW)
+    for wanted in [("half0", 0), ("few7", 0), ("old", 0), (None, 3), (None, 40), ("few3", 60)]:
+        found = ranker.candidates(moment(0), *wanted)
+        assert set(found) == from_scratch(articles, clicks, 0, 0, *wanted)

@@ -10,7 +10,8 @@ import numpy as np
 from pydantic import Field
 
 from newsmill.ranking.articles import Articles
-from newsmill.ranking.state.article_counts import HALF_LIVES, ArticleCounts
+from newsmill.ranking.pools import POOL_HOURS, Eligible, Limits, Survey
+from newsmill.ranking.state.article_counts import ArticleCounts
 from newsmill.ranking.state.histories import HOUR, NEVER
 from newsmill.settings import Section
 from newsmill.warehouse.decisions.rules import USABLE
@@ -18,10 +19,10 @@ from newsmill.warehouse.steering.filters import EVERYTHING, Filter
 
 # Freshness halves in this time or, on a slower site, in the time that so many articles take.
 FRESH_HOURS, FRESH_ARTICLES = 12, 50
-# No rate of clicks falls by more than half within this time.
-POOL_HOURS = HALF_LIVES.min()
 # A pool is kept for each filter.
 MAX_POOLS = 256
+# A survey's head is this many times as deep as a pool.
+HEAD_DEPTH = 4
 
 
 class CandidateSettings(Section):
@@ -100,22 +101,29 @@ class Leads(NamedTuple):
         return some._replace(reader=some.reader - start)
 
 
-@dataclass
-class _Pool:
-    """All that can be chosen for `POOL_HOURS`, so that a request need not look at every article."""
+class _Stamp(NamedTuple):
+    """When every article was looked at, and the articles' revision and the counts' changes then."""
 
     start: Moment
     revision: int
     changes: int
+
+    def holds(self, moment: Moment, revision: int) -> bool:
+        hours = (a - b for a, b in zip(moment, self.start, strict=True))
+        return revision == self.revision and all(0 <= own <= POOL_HOURS for own in hours)
+
+
+@dataclass
+class _Pool:
+    """All that can be chosen under a filter for `POOL_HOURS`."""
+
+    stamp: _Stamp
     numbers: np.ndarray
     """Newest first."""
     dates: np.ndarray
     first_seen: np.ndarray
     doubtful: np.ndarray
     """The places of those that are not listable throughout."""
-
-    def covers(self, moment: Moment) -> bool:
-        return all(0 <= a - b <= POOL_HOURS for a, b in zip(moment, self.start, strict=True))
 
 
 class Chooser:
@@ -128,8 +136,10 @@ class Chooser:
     ) -> None:
         self._counts, self._articles, self._settings = counts, articles, settings
         self._max_age = max_age_hours or np.inf
+        self._depths = settings.most_read, max(settings.newest, FRESH_ARTICLES)
         self._pools: dict[Filter, _Pool] = {}
         """The least recently used comes first."""
+        self._surveyed: tuple[_Stamp, Survey] | None = None
 
     def choose(self, moment: Moment, wanted: Filter = EVERYTHING) -> Candidates:
         """Undated articles are chosen only where nothing is dated."""
@@ -189,46 +199,51 @@ class Chooser:
         self, numbers: np.ndarray, dates: np.ndarray, moment: Moment, wanted: Filter
     ) -> np.ndarray:
         is_old = dates < moment.counted - min(self._max_age, wanted.max_age_hours)
+        if wanted.max_age_hours < np.inf:
+            # Or else, once nothing is new enough, an archive's undated articles would be chosen.
+            is_old |= np.isnan(dates)
         allowed = self._articles.is_allowed.array[numbers] & ~is_old
         # Without a catalogue, an id is an article from when a log first dates it.
         return allowed if self._articles.has_catalogue else allowed & ~np.isnan(dates)
 
     def _pool(self, moment: Moment, wanted: Filter) -> _Pool:
         pool = self._pools.pop(wanted, None)
-        if pool and pool.revision == self._articles.revision and pool.covers(moment):
-            pool = self._with_changes(pool, wanted)
-        else:
-            pool = None
-        if pool is None:
-            numbers = np.arange(len(self._articles.ids))
-            numbers = self._likely(numbers[self._have_labels(numbers, wanted)], moment, wanted)
-            pool = self._pool_of(numbers, moment, wanted)
+        if not (pool and pool.stamp.holds(moment, self._articles.revision)) or self._has_aged(
+            pool.numbers, pool.first_seen, pool.stamp
+        ):
+            stamp, survey = self._survey(moment)
+            pool = self._pool_of(self._likely(survey, stamp.start, wanted), stamp, wanted)
+        pool = self._with_changes(pool, wanted)
         if len(self._pools) >= MAX_POOLS:
             del self._pools[next(iter(self._pools))]
         self._pools[wanted] = pool
         return pool
 
-    def _with_changes(self, pool: _Pool, wanted: Filter) -> _Pool | None:
-        """Add the articles that events have named since. Give None if the pool must be remade."""
+    def _has_aged(self, numbers: np.ndarray, first_seen: np.ndarray, stamp: _Stamp) -> bool:
+        """Tell whether a late event has made one older, so that one outside may be newer."""
+        if stamp.changes == self._counts.changes:
+            return False
+        is_earlier = self._counts.first_seen.array[numbers] < first_seen
+        redated = numbers[is_earlier & (first_seen < NEVER)]
+        return bool(len(redated) and np.isnan(self._articles.published(redated)).any())
+
+    def _with_changes(self, pool: _Pool, wanted: Filter) -> _Pool:
+        """Add the articles that events have named since."""
         counts = self._counts
-        if pool.changes == counts.changes:
+        if pool.stamp.changes == counts.changes:
             return pool
         is_redated = (counts.first_seen.array[pool.numbers] != pool.first_seen).any()
-        if is_redated and (self.dates(pool.numbers) < pool.dates).any():
-            # A late event has made an article older, so one outside the pool may be newer.
-            return None
-        is_changed = counts.changed_in.array > pool.changes
+        is_changed = counts.changed_in.array > pool.stamp.changes
         is_changed[pool.numbers] = False
-        added, pool.changes = np.flatnonzero(is_changed), counts.changes
+        added, pool.stamp = np.flatnonzero(is_changed), pool.stamp._replace(changes=counts.changes)
         if len(added := added[self._have_labels(added, wanted)]) or is_redated:
-            return self._pool_of(np.append(pool.numbers, added), pool.start, wanted)
+            return self._pool_of(np.append(pool.numbers, added), pool.stamp, wanted)
         return pool
 
-    def _pool_of(self, numbers: np.ndarray, start: Moment, wanted: Filter) -> _Pool:
-        (numbers, dates), counts = self._newest_first(numbers), self._counts
-        members = numbers, dates, counts.first_seen.array[numbers]
-        doubtful = np.flatnonzero(~self._last(numbers, dates, start, wanted))
-        return _Pool(start, self._articles.revision, counts.changes, *members, doubtful)
+    def _pool_of(self, numbers: np.ndarray, stamp: _Stamp, wanted: Filter) -> _Pool:
+        numbers, dates = self._newest_first(numbers)
+        doubtful = np.flatnonzero(~self._last(numbers, dates, stamp.start, wanted))
+        return _Pool(stamp, numbers, dates, self._counts.first_seen.array[numbers], doubtful)
 
     def _last(
         self, numbers: np.ndarray, dates: np.ndarray, start: Moment, wanted: Filter
@@ -238,19 +253,40 @@ class Chooser:
         at_start, at_end = (self._listable(numbers, dates, at, wanted) for at in (start, end))
         return at_start & at_end
 
-    def _likely(self, numbers: np.ndarray, moment: Moment, wanted: Filter) -> np.ndarray:
-        """Give the articles that may be chosen within `POOL_HOURS` without a further click."""
-        settings, dates = self._settings, self.dates(numbers)
+    def _survey(self, moment: Moment) -> tuple[_Stamp, Survey]:
+        if self._surveyed:
+            stamp, survey = self._surveyed
+            holds = stamp.holds(moment, self._articles.revision)
+            if holds and not self._has_aged(survey.everything.numbers, survey.first_seen, stamp):
+                return stamp, survey
+        numbers = np.flatnonzero(self._articles.statuses.array == USABLE)
+        may = self._allowed(numbers, dates := self.dates(numbers), moment, EVERYTHING)
+        numbers, dates = numbers[may], dates[may]
         rates = self._counts.hourly_clicks(numbers, moment.counted)
-        lasts = self._last(numbers, dates, moment, wanted)
-        is_read = (rates > 0) & (rates >= _least(rates[lasts], settings.most_read) / 2)
-        known, count = np.nan_to_num(dates, nan=-np.inf), max(settings.newest, FRESH_ARTICLES)
-        is_new = known >= _least(known[lasts], count)
-        may = self._allowed(numbers, dates, moment, wanted)
-        may &= self._articles.statuses.array[numbers] == USABLE
+        lasts = self._last(numbers, dates, moment, EVERYTHING)
+        everything = Eligible(numbers, np.fmax(dates, -np.inf), rates, lasts)
+        limits = everything.limits(*(HEAD_DEPTH * count for count in self._depths))
+        head = everything.where(everything.are_read(limits) | everything.are_new(limits))
+        survey = Survey(self._counts.first_seen.array[numbers], everything, head, limits)
+        self._surveyed = _Stamp(moment, self._articles.revision, self._counts.changes), survey
+        return self._surveyed
+
+    def _likely(self, survey: Survey, start: Moment, wanted: Filter) -> np.ndarray:
+        """Give the articles that may be chosen within `POOL_HOURS` without a further click."""
+        own, limits = self._admitted(survey.head, start, wanted)
+        has_every_young = start.counted - wanted.max_age_hours >= survey.limits.date
+        if not (has_every_young or all(np.greater_equal(limits, survey.limits))):
+            own, limits = self._admitted(survey.everything, start, wanted)
+        is_new = own.are_new(limits)
         # Where nothing is dated, every article is as new as any other.
-        newest = self._newest_first(numbers[is_new & lasts])[0][:count]
-        return np.union1d(newest, numbers[may & (is_read | is_new & ~lasts)])
+        newest = self._newest_first(own.numbers[is_new & own.lasts])[0][: self._depths[1]]
+        return np.union1d(newest, own.numbers[own.are_read(limits) | is_new & ~own.lasts])
+
+    def _admitted(self, some: Eligible, start: Moment, wanted: Filter) -> tuple[Eligible, Limits]:
+        oldest = start.counted - wanted.max_age_hours
+        own = some.where(self._have_labels(some.numbers, wanted) & (some.dates >= oldest))
+        own = own._replace(lasts=own.lasts & (own.dates >= oldest + POOL_HOURS))
+        return own, own.limits(*self._depths)
 
     def _newest_first(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The hash spreads an undated corpus's candidates over all of it."""
@@ -259,10 +295,3 @@ class Chooser:
         keys = np.fmin(-dates, sys.float_info.max) + 1j * self._articles.ids.hashes[numbers]
         order = keys.argsort(kind="stable")
         return numbers[order], dates[order]
-
-
-def _least(values: np.ndarray, best: int) -> float:
-    """Give the least of the `best` greatest values."""
-    if not 0 < best <= len(values):
-        return -np.inf if best else np.inf
-    return float(np.partition(values, -best)[-best])

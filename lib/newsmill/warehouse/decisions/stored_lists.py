@@ -193,8 +193,8 @@ class StoredLists:
         times = released[0] if released else {}
         seen = self._view.rows(ARTICLE_COUNTS.name, ["first_seen_at"], "article_id", [name])
         published = times.get("published_at") or (seen[0]["first_seen_at"] if seen else None)
-        date = max(filter(None, (published, times.get("embargoed_until"))), default=self._made_at)
-        return bool(date >= self._made_at - timedelta(hours=placement.max_age_hours))
+        date = max(filter(None, (published, times.get("embargoed_until"))), default=None)
+        return bool(date and date >= self._made_at - timedelta(hours=placement.max_age_hours))
 
     def _have(self, ids: Column, label: Label) -> np.ndarray:
         return positions(ids, pa.array(self._labels.having(label), TEXT)) >= 0
