@@ -53,6 +53,15 @@ def test_a_request_filters_by_attributes_labels_and_age(server):
     assert "a20" not in server.ids(without="paid:true")
 
 
+def test_commas_separate_labels_and_values_but_may_be_part_of_one(server):
+    tag = "tag:example.com,2025:7"
+    server.post("articles", article(24, category="Paris, Texas") | {"article_id": tag})
+    server.post("articles", article(25, category="Paris"))
+    assert server.ids(require=f"id:{tag}") == server.ids(require="category:Paris, Texas") == [tag]
+    assert set(server.ids(without="category:section-0,section-1")) == {tag, "a25"}
+    assert not PAID & set(server.ids(without="paid:true,"))
+
+
 def test_a_narrow_filter_fills_its_list_from_beyond_the_usual_candidates(site):
     site.release_with(candidates={"most_read": 1, "newest": 4})
     server = site.serve()
@@ -143,6 +152,14 @@ def test_pins_take_their_positions_and_the_rest_keep_their_order(server):
     for name in (second, fourth):
         server.client.delete(f"/pins/{name}")
     assert server.ids() == before
+
+
+def test_a_placements_own_pin_keeps_the_last_position_from_one_for_all_lists(server):
+    *others, own, general = server.ids(placement="free")
+    pin(server, own, 3, placement="free")
+    pin(server, general, 3)
+    assert server.ids(placement="free", k=3) == [*others[:2], own]
+    assert server.ids(placement="free", k=4) == [*others[:2], own, general]
 
 
 def test_a_pin_overrides_no_filter_read_or_takedown(server):

@@ -5,12 +5,13 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from newsmill.inputs.fields import attributes, statuses
+from newsmill.inputs.fields import statuses
 from newsmill.inputs.fields.names import plain
 from newsmill.inputs.mapping.paths import parse
 from newsmill.inputs.mapping.preset import PathText, Preset, check_fields
 from newsmill.settings import Section
 from newsmill.warehouse.schemas import MOST_WEIGHT
+from newsmill.warehouse.steering.labels import field_name
 
 # UTC-12, the last zone on Earth to reach any given time.
 _LAST_ZONE = "Etc/GMT+12"
@@ -134,4 +135,4 @@ class InputSettings(Section):
 def _attribute_path(entry: str) -> tuple[str, str]:
     name, has_path, path = (part.strip() for part in entry.partition(" = "))
     # The second place is where `POST /articles` has it.
-    return attributes.field(name), path if has_path else f"{name} | attributes.{name}"
+    return field_name(name), path if has_path else f"{name} | attributes.{name}"

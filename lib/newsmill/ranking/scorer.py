@@ -229,6 +229,9 @@ class Scorer:
         places = self.snapshot.places
         by_column = {int(places[p.article]): p for p in placed if places[p.article] < len(scores.T)}
         picks = self.picker.pick(scores, length, turns, list(by_column))[: len(first.readers)]
+        while by_column and (column := _pushed_out(picks[0], by_column, length)) is not None:
+            del by_column[column]
+            picks = self.picker.pick(scores, length, turns, list(by_column))[:1]
         if by_column:
             picks = _in_position(picks[0].tolist(), by_column)
             # They take the score of the entry above.
@@ -253,6 +256,13 @@ class Scorer:
     @cached_property
     def picker(self) -> Picker:
         return Picker(self.snapshot, self.scoring.lists, self.scoring.rules)
+
+
+def _pushed_out(picks: np.ndarray, placed: dict[int, Placed], length: int) -> int | None:
+    """Give a placed column whose position is taken, with no free one left in the list."""
+    wanted = [(placed[column].position, column) for column in picks.tolist() if column in placed]
+    beyond = with_placed([None] * length, wanted)[length:]
+    return next((column for column in beyond if column is not None), None)
 
 
 def _in_position(picks: list[int], placed: dict[int, Placed]) -> np.ndarray:

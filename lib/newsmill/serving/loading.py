@@ -29,6 +29,7 @@ from newsmill.warehouse.event_log.log_reader import LogReader
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.markers import microseconds
 from newsmill.warehouse.records import Release
+from newsmill.warehouse.steering.labels import Label
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View
 
@@ -124,7 +125,11 @@ def _warm_up_counting(warehouse: Warehouse) -> None:
 
 def _warm_up_lists(server_state: ServerState) -> None:
     """Make a reader's list, which loads numba's other functions and parses the blend's trees."""
-    exploration.warm_up(server_state.article_index)
+    exploration.warm_up(articles := server_state.article_index)
+    # Indexing a field takes a pass over all articles, which would hold up every request.
+    fields = {boost.label.field for boost in articles.standings.steering.boosts}
+    for name in fields.union(*(own.fields() for own in server_state.lists.placements.values())):
+        articles.masks.labels.having(Label(name, ""))
     moment = Moment(server_state.clock.now, wall())
     # Several reads and a long list, so that some reason names a read.
     numbers = server_state.lists.chooser.choose(moment).numbers[1:100:5]

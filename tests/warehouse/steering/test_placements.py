@@ -17,7 +17,7 @@ ARTICLES = {
         "categories": ["tv"],
         "language": "den",
         "places": ["Bonn"],
-        "attributes": ["area:south"],
+        "attributes": ["area:south", "home_town:Zürich"],
     },
     "d": {"urgency": 2, "countries": ["bonn"], "attributes": ["paid:YES", "area:north"]},
 }
@@ -43,7 +43,7 @@ def admitted(wanted, labels):
 @pytest.mark.parametrize(
     ("require", "without", "expected"),
     [
-        (" Category : SPORT", "", "A"),
+        (" Category : SPORT", "", "Ab"),
         ("category:dpacat:sport", "", "b"),
         ("language:de", "", "Ab"),
         ("language:de-at", "", "A"),
@@ -56,6 +56,10 @@ def admitted(wanted, labels):
         ("", "paid:true", "bc"),
         ("", "paid:1|area:south", "b"),
         ("area:north", "category:*", "d"),
+        ("", "paid:WAHR", "bc"),
+        ("", "paid:1.0", "bc"),
+        ("paid:N", "", "b"),
+        ("", "Home Town:Zu\u0308rich", "Abd"),
     ],
 )
 def test_a_filter_admits_by_labels(labels, require, without, expected):
@@ -90,6 +94,8 @@ def test_an_unknown_field_is_named_with_its_cure(labels):
         ({"without": "area:{reader.away}"}, ["away:north"], "bc"),
         ({"without": "area:{reader.away}"}, [], "b"),
         ({"require": "category:{article.category}"}, [], "bc"),
+        ({"require": "paid:{reader.Has Paid}"}, ["has_paid:Y"], "A"),
+        ({"without": "id:{reader.hidden}"}, ["hidden:A"], "bcd"),
     ],
 )
 def test_references_are_filled_in_or_else_on_the_safe_side(labels, placement, reader, expected):

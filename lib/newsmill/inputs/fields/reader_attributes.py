@@ -11,6 +11,7 @@ from functools import lru_cache
 from newsmill.inputs.fields import attributes
 from newsmill.inputs.fields.names import plain
 from newsmill.inputs.settings import InputSettings
+from newsmill.warehouse.steering.labels import field_name
 
 _WHOSE = (
     "(user|reader|customer|subscriber|member|contact|account|profile|billing|shipping|delivery"
@@ -72,7 +73,7 @@ def _leaves(
 
 @lru_cache(maxsize=4096)
 def _field(above: str, key: str) -> tuple[str, bool]:
-    field = above + attributes.field(key)
+    field = above + field_name(key)
     return field, bool(_PERSONAL.fullmatch(plain(field)))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from newsmill.inputs.fields import attributes, readers
+from newsmill.inputs.fields import readers
 from newsmill.inputs.fields.names import READER_NAMES, WRAPPERS, match, plain
 from newsmill.inputs.fields.reader_attributes import AttributeChooser
 from newsmill.inputs.fields.times import TimeParser
@@ -31,6 +31,7 @@ from newsmill.inputs.records import (
 )
 from newsmill.inputs.tables.articles import split
 from newsmill.warehouse.schemas import READER_STATEMENTS, TEXT
+from newsmill.warehouse.steering.labels import field_name
 
 # The row numbers that pandas saves.
 _INDEX = re.compile(r"unnamed\d+|indexlevel\d+|")
@@ -152,7 +153,7 @@ def _cell(name: str, value: Any) -> Any:
 
 @lru_cache(maxsize=16_384)
 def _split(name: str, text: str) -> Any:
-    return split(text.strip(), attributes.field(name).endswith("s"))
+    return split(text.strip(), field_name(name).endswith("s"))
 
 
 def _folders(source: str) -> Record:

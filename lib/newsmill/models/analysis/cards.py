@@ -1,11 +1,12 @@
 """An article's card in the search index: the fields that results show and filters match."""
 
-import re
 import unicodedata
 from collections.abc import Sequence
 from datetime import datetime
 
 from pydantic import BaseModel
+
+from newsmill.warehouse.steering.labels import without_scheme
 
 # Length limit of the headline, and of a description that is shown in place of a summary.
 SHOWN_LENGTH = 500
@@ -60,11 +61,6 @@ class Card(BaseModel):
         codes = filter(None, [self.topic, self.topic_name, *self.categories, *self.subjects])
         topics = {("topic", key(own)) for code in codes for own in (code, code.rpartition(":")[2])}
         return topics | {(kind, key(name)) for kind in LABELS for name in self.names(kind)}
-
-
-def without_scheme(code: str) -> str:
-    """Leave out the scheme of a code such as `dpacat:sports`, but nothing of a name or a URL."""
-    return re.sub(r"^[\w-]+:(?=\w[^\s:]*$)", "", code)
 
 
 def tone(polarity: float) -> str:

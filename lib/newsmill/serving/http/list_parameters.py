@@ -16,8 +16,10 @@ from newsmill.warehouse.steering.filters import Filter
 from newsmill.warehouse.steering.labels import ArticleLabels, Label, UnknownField, parse
 
 MAX_LABELS = 50
-# A value may have a comma of its own, so only one before another field separates labels.
-_BETWEEN = re.compile(r",(?=\s*[\w.-]+:)")
+# A value may have a comma of its own, as in `Paris, Texas` or `tag:example.com,2025:7`. So only
+# one before another field separates labels, and only one without a space may separate values.
+_BETWEEN_LABELS = re.compile(r",(?=\s*[^\W\d][\w.-]*:)")
+_BETWEEN_VALUES = re.compile(r",(?!\s)")
 
 
 def read(request: Request, server_state: ServerState) -> ListQuery:
@@ -40,16 +42,19 @@ def read(request: Request, server_state: ServerState) -> ListQuery:
 
 
 def _labels(name: str, request: Request, known: ArticleLabels) -> list[Label]:
-    texts = [part for text in request.query_params.getlist(name) for part in _BETWEEN.split(text)]
-    if len(texts) > MAX_LABELS:
+    given = request.query_params.getlist(name)
+    if sum(text.count(",") + 1 for text in given) > MAX_LABELS:
         raise Refusal(name, f"give at most {MAX_LABELS} labels")
     try:
-        labels = [parse(text) for text in texts if text]
+        labels = [parse(part) for text in given for part in _BETWEEN_LABELS.split(text) if part]
         for label in labels:
             known.check(label.field)
     except (ValueError, UnknownField) as error:
         raise Refusal(name, str(error)) from None
-    return labels
+    parts = (
+        Label.of(field, part) for field, value in labels for part in _BETWEEN_VALUES.split(value)
+    )
+    return [*labels, *(label for label in parts if label.value)]
 
 
 def _age(given: str | None) -> float:

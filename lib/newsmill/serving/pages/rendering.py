@@ -1,6 +1,5 @@
 """Fills the pages' templates."""
 
-import re
 from datetime import datetime
 from functools import cache
 from typing import Any
@@ -16,6 +15,7 @@ from newsmill.models.analysis.cards import tone
 from newsmill.releases.report import words
 from newsmill.serving import clock
 from newsmill.serving.service import Service
+from newsmill.warehouse.steering.labels import without_scheme
 
 # The pages have no script, and load nothing.
 HEADERS = {
@@ -79,7 +79,7 @@ def label(code: str) -> str:
 
 def byline(name: str) -> str:
     """Leave out the scheme of an author's or a provider's code, but nothing of a name or a URL."""
-    return words.clipped(re.sub(r"^[\w-]+:(?=\w\S*$)", "", name), 60)
+    return words.clipped(without_scheme(name), 60)
 
 
 def rate(reads: float) -> str:

@@ -1,10 +1,12 @@
 """Labels such as `category:sport`, by which filters and boosts name articles."""
 
 import difflib
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -41,6 +43,27 @@ SYNONYMS = (("true", "yes", "1"), ("false", "no", "0"))
 # These match them too, but not one another, since `n` and `f` may be two editions.
 _SPELLINGS = dict.fromkeys(("y", "t", "x", "on", "ja", "oui", "vrai", "si", "sí", "-1"), "true")
 _SPELLINGS |= dict.fromkeys(("n", "f", "off", "nein", "non", "faux"), "false")
+_TRUTHS = {"true": "true", "wahr": "true", "false": "false", "falsch": "false"}
+# pandas and spreadsheets turn 1 into 1.0.
+_WHOLE = re.compile(r"(-?\d+)[.,]00?")
+# The pages show these fields' codes without their scheme, so they match without it too.
+_CODED = ("category", "topic", "genre", "provider", "service", "author")
+
+
+def field_name(name: str) -> str:
+    """Give the field that a column or a key stands for: `Is Premium` is `is_premium`."""
+    return re.sub(r"[\s:]+", "_", normalize("NFC", name).strip().lower())
+
+
+def attribute_value(text: str) -> str:
+    """Give a value as it is stored, whichever program wrote it."""
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else _TRUTHS.get(text.lower(), normalize("NFC", text))
+
+
+def without_scheme(code: str) -> str:
+    """Leave out the scheme of a code such as `dpacat:sports`, but nothing of a name or a URL."""
+    return re.sub(r"^[\w-]+:(?=\w[^\s:]*$)", "", code)
 
 
 class Label(NamedTuple):
@@ -51,8 +74,12 @@ class Label(NamedTuple):
 
     @classmethod
     def of(cls, field: str, value: str) -> "Label":
-        field, value = field.strip().lower(), value.strip()
-        return cls(field, value if field == ID else value.lower())
+        """A filter's value is read as a stored one was, so it may be copied from the same file."""
+        field, value = field_name(field), value.strip()
+        if field == ID:
+            return cls(field, value)
+        plain = normalize("NFC", value) if field in FIELDS else attribute_value(value)
+        return cls(field, plain.lower())
 
     def __str__(self) -> str:
         return f"{self.field}:{self.value}"
@@ -88,7 +115,10 @@ def _matched_by(label: Label) -> Iterator[Label]:
     values = [value, ANY]
     if field == "language":
         values.append(value.partition("-")[0])
+    elif field in _CODED:
+        values.append(without_scheme(value))
     elif field not in FIELDS:
+        values += (word for word, truth in _SPELLINGS.items() if truth == value)
         values += next((words for words in SYNONYMS if _SPELLINGS.get(value, value) in words), ())
     return (Label(field, each) for each in dict.fromkeys(values))
 
@@ -120,7 +150,7 @@ class ArticleLabels:
 
     def declare(self, attributes: Iterable[str]) -> None:
         """Know these fields even while no article has them."""
-        self._attribute_fields.update(name.strip().lower() for name in attributes)
+        self._attribute_fields.update(map(field_name, attributes))
 
     def fields(self) -> list[str]:
         return [*FIELDS, *sorted(self._attribute_fields - FIELDS.keys())]

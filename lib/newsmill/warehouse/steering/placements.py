@@ -9,7 +9,14 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from newsmill.settings import Section
 from newsmill.warehouse.steering.filters import EVERYTHING, NOTHING, Filter
-from newsmill.warehouse.steering.labels import ANY, ArticleLabels, Label, matching, parse
+from newsmill.warehouse.steering.labels import (
+    ANY,
+    ArticleLabels,
+    Label,
+    field_name,
+    matching,
+    parse,
+)
 from newsmill.warehouse.steering.order import MOST_FACTOR, Boost
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
@@ -88,12 +95,15 @@ class Placement(BaseModel):
     def references(self, source: str) -> set[str]:
         """Give the fields that it takes from the `reader`, or from the `article`."""
         found = (_REFERENCE.fullmatch(parse(text).value) for text in self._templates())
-        return {match[2].lower() for match in found if match and match[1] == source}
+        return {field_name(match[2]) for match in found if match and match[1] == source}
+
+    def fields(self) -> set[str]:
+        """Give the fields of articles by which it filters and boosts."""
+        return {parse(text).field for text in self._templates()}
 
     def check(self, labels: ArticleLabels) -> None:
         """Raise UnknownField if it names a field that articles don't have."""
-        named = {parse(text).field for text in self._templates()}
-        for field in sorted(named | self.references("article")):
+        for field in sorted(self.fields() | self.references("article")):
             labels.check(field)
 
     def is_for(self, reader: Iterable[str]) -> bool:
@@ -140,7 +150,8 @@ def category_cap(category: str, caps: Mapping[str, int], most: int) -> float:
 
 
 def _known(reader: Iterable[str], article: Collection[Label]) -> dict[str, Collection[Label]]:
-    return {"reader": [parse(text) for text in reader], "article": article}
+    # A reader's values keep their case, since they may be articles' ids.
+    return {"reader": [Label(*text.split(":", 1)) for text in reader], "article": article}
 
 
 def _filled(text: str, known: dict[str, Collection[Label]]) -> list[Label]:
@@ -148,6 +159,6 @@ def _filled(text: str, known: dict[str, Collection[Label]]) -> list[Label]:
     label = parse(text)
     if not (match := _REFERENCE.fullmatch(label.value)):
         return [label]
-    values = (value for field, value in known[match[1]] if field == match[2].lower())
+    values = (value for field, value in known[match[1]] if field == field_name(match[2]))
     # What a reader or an article gives is a value, never the sign for any value.
     return [Label.of(label.field, value) for value in values if value != ANY]
