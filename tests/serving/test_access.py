@@ -65,6 +65,26 @@ def test_the_pages_show_a_readers_data_only_with_that_scope(guarded):
     assert client.delete("/users/member", auth=("", SECRETS["editing"])).status_code == 403
 
 
+def test_a_preview_gives_no_reads_or_attributes_away_in_other_words(site, monkeypatch):
+    monkeypatch.setenv(tokens.TOKEN_VARIABLE, ALL)
+    monkeypatch.setenv("NEWSMILL_TOKEN_CMS", f"editing:{SECRETS['editing']}")
+    box = {"without": "keyword:{reader.tier}", "boosts": {"genre:{reader.tier}": 2}}
+    site.release_with(placements={"box": box})
+    server = site.serve()
+    server.client.headers["Authorization"] = f"Bearer {ALL}"
+    server.post("articles", article(20, keywords=["gold"]))
+    server.post("clicks", click("member", "a3", 1))
+    server.client.put("/users/member", json={"attributes": {"tier": "gold"}})
+    for secret, is_shown in [(ALL, True), (SECRETS["editing"], False)]:
+        html = "".join(
+            server.client.get(
+                f"/newsroom/preview?reader=member&placement=box&tried={name}", auth=("", secret)
+            ).text
+            for name in ("a3", "a20")
+        )
+        assert {words in html for words in ("gold", "has read it", 'class="reason"')} == {is_shown}
+
+
 def test_a_decision_always_records_its_tokens_name(guarded):
     def who(**request):
         return guarded.client.put("/takedowns/a3", **request).json()["decision"]["who"]

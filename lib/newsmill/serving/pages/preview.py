@@ -5,6 +5,7 @@ All that was chosen and tried is kept in the page's address.
 
 import asyncio
 from collections import Counter
+from datetime import UTC, datetime
 from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import urlencode
@@ -113,6 +114,7 @@ def add(routes: APIRouter, service: Service, searcher: Searcher) -> None:
             visit = _visit(service, chosen)
         named = partial(title, articles=service.server_state.article_index)
         pins, tried = visit.request.steering.pins[:MAX_PINS], chosen["tried"][-1:]
+        steering = service.server_state.article_index.standings.steering
         return page(
             "preview.html",
             request,
@@ -122,6 +124,7 @@ def add(routes: APIRouter, service: Service, searcher: Searcher) -> None:
             hits=[card for card in cards if named(card.article_id).is_public],
             placements=service.server_state.lists.placements,
             asked=visit.request,
+            decided_boosts=steering.for_list(visit.request.placement, datetime.now(UTC)).boosts,
             attributes=service.reader_attributes(chosen["reader"]),
             under=named(chosen["article"]) if chosen["article"] else None,
             pins=[(pin, visit.rank(pin.article_id)) for pin in pins],
@@ -151,7 +154,9 @@ def _facts(
 
     service, user = request.app.state.service, chosen["reader"]
     return visit.facts() | {
-        "shows_reader": "readers" in request.state.scopes,
+        "shows_reader": "readers" in request.state.scopes or not user,
+        # Reasons name a reader's reads.
+        "shows_reasons": bool({"readers", "lists"} & request.state.scopes) or not user,
         "chosen": chosen,
         "user": user,
         "is_unknown": bool(user) and not service.knows_reader(user),

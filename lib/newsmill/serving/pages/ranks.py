@@ -20,6 +20,8 @@ class Rank:
     """From 1. It may lie beyond the list's end."""
     obstacle: str | None = None
     """Without a place, a clause that says why."""
+    is_personal: bool = False
+    """Whether that clause may tell of the reader's reads or attributes."""
 
 
 class Ranks:
@@ -33,8 +35,10 @@ class Ranks:
             cause = "no article has this id" if own.state == "unknown" else f"it is {own.state}"
             return Rank(replace(own, headline=None), obstacle=cause)
         number = self._articles.numbers[article_id]
-        if obstacle := self._read(number) or self._barred(number):
+        if obstacle := self._ruled_out(number):
             return Rank(own, obstacle=obstacle)
+        if obstacle := self._read(number) or self._filtered(number):
+            return Rank(own, obstacle=obstacle, is_personal=True)
         if number not in (listed := self._listed(request)):
             pins = tuple(pin for pin in request.steering.pins if pin.position <= request.length)
             longer = replace(request, length=DEPTH, steering=replace(request.steering, pins=pins))
@@ -43,20 +47,23 @@ class Ranks:
             return Rank(own, listed.index(number) + 1)
         return Rank(own, obstacle=self._passed_over(number, listed))
 
-    def _read(self, number: int) -> str | None:
+    def _ruled_out(self, number: int) -> str | None:
         under = self._request.article
         if under is not None and self._has_twin(number, [under]):
             what = "it" if under == number else "a near-duplicate of it"
             return f"the list stands under {what}"
+        if not self._articles.is_allowed.array[number]:
+            return "one of the site’s rules bars it from all lists"
+        return None
+
+    def _read(self, number: int) -> str | None:
         if self._has_twin(number, read := self._reader.opened.article.tolist()):
             return f"this reader has read {'it' if number in read else 'a near-duplicate of it'}"
         return None
 
-    def _barred(self, number: int) -> str | None:
+    def _filtered(self, number: int) -> str | None:
         numbers, wanted = np.array([number]), self._request.filter
         masks = self._articles.masks
-        if not self._articles.is_allowed.array[number]:
-            return "one of the site’s rules bars it from all lists"
         for clause in sorted(map(sorted, wanted.require)):
             if not clause:
                 return "the list requires a value that this reader or article lacks"
