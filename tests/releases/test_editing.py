@@ -9,6 +9,7 @@ import newsmill
 from live_site import DAY, HOUR, Site, article
 from newsmill.errors import NewsmillError
 from newsmill.releases.editing import Conflict, Editing, NotFound, Refused
+from newsmill.serving.editing import editing_of
 from newsmill.warehouse.decisions.log import DecisionLog, copy_to_inputs, decide
 from newsmill.warehouse.decisions.public_view import PublicView
 from newsmill.warehouse.decisions.standings import Standings
@@ -89,6 +90,8 @@ def test_a_decision_that_can_not_hold_is_refused_and_not_recorded(desk):
         (editing.unpin, ("a2", "box"), NotFound, "It has one in all lists"),
         (editing.boost, ("categroy:sport", 2), Refused, "Did you mean category"),
         (editing.boost, ("sport", 2), Refused, "field:value"),
+        (editing.boost, ("id:a99", 2), NotFound, "No article has the id or URL 'a99'"),
+        (editing.boost, ("keyword:" + "x" * 2000, 2), Refused, "at most 2,000"),
         (editing.boost, (SECTION, 0), Refused, "Give a factor"),
         (editing.boost, (SECTION, float("nan")), Refused, "Give a factor"),
         (editing.unboost, (SECTION,), NotFound, "has no boost"),
@@ -123,6 +126,38 @@ def test_a_decision_without_an_effect_for_now_says_why(desk):
     assert editing.boost("series:floods", 2, who="desk").notes == []
     with pytest.raises(Conflict, match="never show"):
         editing.pin("a4", 2, END - 2 * HOUR, who="desk")
+
+
+def test_a_pin_says_if_a_rule_or_an_age_limit_keeps_a_posted_article_out(desk):
+    desk.release_with(rules={"blocked_labels": ["ad"]}, placements={"new": {"max_age_hours": 2}})
+    server = desk.serve()
+    server.post("articles", article(20, category="ad"), article(21, -300), article(22))
+    assert "rule blocked_labels" in desk.editing().pin("a20", 1, END, who="desk").notes[0]
+    pin = editing_of(server.service).pin
+    assert "older than the 2 hours" in pin("a21", 1, END, "new", who="desk").notes[0]
+    assert pin("a22", 2, END, "new", who="desk").notes == []
+
+
+def test_a_withdrawal_that_is_sent_twice_can_still_be_undone(desk):
+    editing = desk.editing()
+    first, second = (editing.withdraw("a3", who="desk").decision for _ in range(2))
+    editing.undo(second.number, who="desk")
+    assert (first, desk.is_public("a3")) == (second, True)
+
+
+def test_an_undo_does_not_lift_a_withdrawal_that_came_while_it_was_made(desk, monkeypatch):
+    editing, append = desk.editing(), DecisionLog.append
+    editing.withdraw("a3", who="desk")
+
+    def overtaken(*arguments, **fields):
+        monkeypatch.setattr(DecisionLog, "append", append)
+        desk.editing().withdraw("a3", who="lawyer")
+        return append(*arguments, **fields)
+
+    monkeypatch.setattr(DecisionLog, "append", overtaken)
+    with pytest.raises(Conflict, match="replaced by decision 2"):
+        editing.undo(1, who="desk")
+    assert not desk.is_public("a3")
 
 
 def test_undoing_walks_back_through_a_pins_history(desk):

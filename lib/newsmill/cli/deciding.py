@@ -46,7 +46,7 @@ class Command:
         return {name: f"{name}{known.get(name, '')}" for name in ids}
 
     def report(self, outcome: Outcome) -> None:
-        self.say(outcome.message)
+        self.say(outcome.message(self.editing.checks.zone))
         if decision := outcome.decision:
             for name, title in self.titles(decision.article_ids).items():
                 if title != name:
@@ -131,12 +131,13 @@ def _end(arguments: Namespace) -> datetime | None:
 
 def _table(found: list[Decision], command: Command) -> Table:
     titles = command.titles([name for d in found for name in d.article_ids[:NAMED_ARTICLES]])
+    zone = command.editing.checks.zone
     table = Table.grid(Column(justify="right"), Column(overflow="fold"), padding=(0, 2))
     for decision in found:
         named = decision.article_ids[:NAMED_ARTICLES]
-        facts = filter(None, [minute(decision.decided_at), decision.who, decision.why])
+        facts = filter(None, [minute(decision.decided_at, zone), decision.who, decision.why])
         lines = [
-            (describe(decision), "bold"),
+            (describe(decision, zone), "bold"),
             *((titles[name], "") for name in named if titles[name] != name),
             (" · ".join(facts), "dim"),
         ]

@@ -3,7 +3,8 @@
 `rules.max_age_hours` is not judged here, because its answer changes with the time.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +38,12 @@ def broken_rules(articles: pa.RecordBatch, rules: RuleSettings) -> pa.Array:
     for name in reversed(broken):
         names[broken[name]] = name
     return pa.array(names, TEXT)
+
+
+def broken_rule(row: Mapping[str, Any], rules: RuleSettings) -> str | None:
+    """Judge one row of `articles`, which may lack columns."""
+    name: str | None = broken_rules(pa.RecordBatch.from_pylist([row], COLUMNS), rules)[0].as_py()
+    return name
 
 
 def _one_of(names: Collection[str]) -> Callable[[str], bool]:

@@ -5,11 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from newsmill.ranking import blocking
-from newsmill.ranking.rules import RuleSettings
 from newsmill.serving.clock import hours
 from newsmill.serving.published import Published
 from newsmill.warehouse.decisions.rules import EARLIEST, TEXT_FIELDS
@@ -111,13 +108,6 @@ def has_text(row: Row) -> bool:
 def arrival(row: Row) -> datetime:
     time: datetime = row.get("received_at") or row.get("updated_at") or EARLIEST
     return time
-
-
-def broken_rule(row: Row, rules: RuleSettings) -> str | None:
-    """Name the editors' rule that keeps an article out of the lists, whatever its age."""
-    batch = pa.RecordBatch.from_pylist([row], blocking.COLUMNS)
-    name: str | None = blocking.broken_rules(batch, rules)[0].as_py()
-    return name
 
 
 def _holding(history: list[_Version]) -> _Version | None:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from newsmill.inputs.settings import InputSettings
 from newsmill.ranking.articles import LABELLED, Articles
+from newsmill.ranking.blocking import broken_rule
 from newsmill.ranking.rules import RuleSettings
 from newsmill.ranking.state.numbering import Numbering
 from newsmill.serving import article
@@ -75,7 +76,7 @@ class ArticleIndex(Articles):
         if new:
             self.articles[number] = Article.of(new)
             self.set_texts(pa.Table.from_pylist([new], LABELLED))
-            self.set_broken_rules(numbers, np.array([article.broken_rule(new, self._rules)]))
+            self.set_broken_rules(numbers, np.array([broken_rule(new, self._rules)]))
         if new or ("attributes" in row and old and not self._is_canceled(name)):
             labelled = new or self.masks.labels.row(name)
             self.masks.revise(labelled | {"attributes": self.versions.attributes(name)})

@@ -1,7 +1,9 @@
 """Pins, boosts and takedowns: making them, undoing them and listing them."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -12,7 +14,7 @@ from newsmill.releases.editing.outcomes import Conflict, NotFound, Outcome, Refu
 from newsmill.warehouse.decisions.log import Action, Decision
 from newsmill.warehouse.decisions.public_view import PublicView
 from newsmill.warehouse.decisions.rules import CANCELED, WITHHELD
-from newsmill.warehouse.steering.labels import ArticleLabels, Label
+from newsmill.warehouse.steering.labels import ID, ArticleLabels, Label
 from newsmill.warehouse.steering.order import MOST_FACTOR
 from newsmill.warehouse.store import Warehouse
 
@@ -47,7 +49,11 @@ class Editing:
         name, until = self.checks.article(article), self.checks.end(until)
         self.checks.position(position, placement)
         notes = self.checks.pin_notes(name, until, placement)
-        fields = {"position": position, "until": until, "placement": placement or None}
+        fields: dict[str, Any] = {
+            "position": position,
+            "until": until,
+            "placement": placement or None,
+        }
         return Outcome(self._record("pin", who, why, article_ids=[name], **fields), notes)
 
     def unpin(
@@ -78,14 +84,17 @@ class Editing:
             raise Refused(
                 "factor", f"Give a factor from {1 / MOST_FACTOR} to {MOST_FACTOR}. {cure}"
             )
-        fields = {"factor": factor, "until": until, "placement": placement or None}
+        fields: dict[str, Any] = {"factor": factor, "until": until, "placement": placement or None}
         notes = self.checks.boost_notes(label)
         return Outcome(self._record("boost", who, why, label=str(label), **fields), notes)
 
     def unboost(
         self, label: str | Label, placement: str | None = None, *, who: str, why: str | None = None
     ) -> Outcome:
-        self._require("boost", text := str(self.checks.label(label)), placement or None)
+        label = self.checks.label(label)
+        is_boosted = any(boost.label == str(label) for boost in self._log.pins_and_boosts())
+        text = str(label if is_boosted or label.field != ID else self.checks.known_label(label))
+        self._require("boost", text, placement or None)
         return Outcome(self._record("unboost", who, why, label=text, placement=placement or None))
 
     def withdraw(
@@ -103,8 +112,14 @@ class Editing:
     ) -> Decision:
         """Like `withdraw`, for articles that have been looked up."""
         self._follow()
-        down = [name for name, s in self.checks.standings(ids).items() if s.status == WITHHELD]
         action: Action = "cancel" if final else "withdraw"
+        # A second tap, or a request that was sent again, must not keep the first from being undone.
+        repeated = {"action": action, "article_ids": ids, **signature(who, why)}
+        self._log.follow()
+        for last in self.history(limit=1):
+            if last.model_dump(include=set(repeated)) == repeated:
+                return last
+        down = [name for name, s in self.checks.standings(ids).items() if s.status == WITHHELD]
         return self._record(action, who, why, article_ids=ids, already_withheld=down)
 
     def restore(self, article: str, *, who: str, why: str | None = None) -> Outcome:
@@ -127,8 +142,14 @@ class Editing:
         self._standings.follow()
         if not 1 <= number <= len(self._log.all):
             raise NotFound("number", f"There is no decision {number}.")
-        fields, notes = undoing.inverse(self._log.all[number - 1], self._log, self.checks)
-        decision = self._record(fields.pop("action"), who, why, undoes=number, **fields)
+        inverse = partial(undoing.inverse, self._log.all[number - 1], self._log, self.checks)
+        fields, notes = inverse()
+
+        def still_holds() -> None:
+            if inverse()[0] != fields:
+                raise Conflict("number", "Someone else has just decided about it. Look again.")
+
+        decision = self._record(who=who, why=why, precondition=still_holds, undoes=number, **fields)
         return Outcome(decision, notes + self._restore_notes(decision))
 
     def can_undo(self, decision: Decision) -> bool:
@@ -158,8 +179,16 @@ class Editing:
         own = (d for d in reversed(earlier) if article is None or article in d.article_ids)
         return list(islice(own, limit))
 
-    def _record(self, action: Action, who: str, why: str | None, **fields: Any) -> Decision:
+    def _record(
+        self,
+        action: Action,
+        who: str,
+        why: str | None,
+        precondition: Callable[[], None] = lambda: None,
+        **fields: Any,
+    ) -> Decision:
         def check() -> None:
+            precondition()
             if action == "pin":
                 self._require_free(
                     fields["article_ids"][0], fields["position"], fields["placement"]

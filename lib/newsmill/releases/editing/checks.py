@@ -1,6 +1,7 @@
 """What a decision is checked against: the release's articles, labels and placements."""
 
-from datetime import UTC, datetime, tzinfo
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cached_property
 from itertools import compress
 
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from newsmill.inputs.settings import InputSettings
 from newsmill.releases.editing.outcomes import Conflict, NotFound, Refused, minute
 from newsmill.releases.upkeep import stored_settings
-from newsmill.settings import Settings
+from newsmill.settings import Section, Settings
 from newsmill.warehouse.decisions.arrivals import Arrivals
 from newsmill.warehouse.decisions.matching import find
 from newsmill.warehouse.decisions.public_view import PublicView
@@ -21,12 +22,21 @@ from newsmill.warehouse.decisions.rules import (
     WITHHELD,
     Standing,
 )
+from newsmill.warehouse.decisions.standings import REPLAY
 from newsmill.warehouse.schemas import BLOCKED, FOREVER
 from newsmill.warehouse.steering.filters import Filter
-from newsmill.warehouse.steering.labels import ArticleLabels, Label, UnknownField, matching, parse
+from newsmill.warehouse.steering.labels import (
+    ANY,
+    ID,
+    ArticleLabels,
+    Label,
+    UnknownField,
+    matching,
+    parse,
+)
 from newsmill.warehouse.steering.placements import Placement, PlacementSettings
 
-MAX_POSITION = 100
+MAX_POSITION, MAX_LABEL = 100, 2000
 SECTIONS = (InputSettings, PlacementSettings)
 
 
@@ -59,11 +69,15 @@ class Checks:
             raise Refused("label", f"That is no label: {error}.") from None
 
     def known_label(self, given: str | Label) -> Label:
+        """An `id` must be an article's, and may be given as its URL."""
+        if len(str(given)) > MAX_LABEL:
+            raise Refused("label", f"Give a label of at most {MAX_LABEL:,} characters.")
         try:
             self._labels.check((label := self.label(given)).field)
         except UnknownField as error:
             raise Refused("label", str(error)) from None
-        return label
+        is_article = label.field == ID and label.value != ANY
+        return Label(ID, self.article(label.value)) if is_article else label
 
     def placement(self, name: str | None) -> Placement | None:
         known = self._settings[PlacementSettings].by_name
@@ -109,10 +123,13 @@ class Checks:
             notes.append(hidden)
         if standing.status == WITHHELD:
             notes.append("It is withheld, so the pin shows only once it is restored.")
-        for row in self._view.rows(BLOCKED.name, ["rule"], "article_id", [name])[:1]:
-            notes.append(f"The rule {row['rule']} bars it, and a pin overrides no rule.")
+        if rule := self._broken_rule(name, standing):
+            notes.append(f"The rule {rule} bars it, and a pin overrides no rule.")
         if (own := self.placement(placement)) and not self._may_admit(own, name):
             notes.append(f"The filters of {placement} leave it out, and a pin overrides no filter.")
+        if own and self._is_older(standing, own.max_age_hours):
+            limit = f"the {own.max_age_hours:g} hours that {placement} allows"
+            notes.append(f"It is older than {limit}, and a pin overrides no filter.")
         return notes
 
     def boost_notes(self, label: Label) -> list[str]:
@@ -138,6 +155,24 @@ class Checks:
         twins = sorted(row["article_id"] for row in rows)
         return list(compress(twins, self._standings.are_public(twins)))
 
+    def _broken_rule(self, name: str, standing: Standing) -> str | None:
+        """The table `blocked` knows near-duplicates, but no article that came after the release."""
+        # These load numba, which a takedown must not wait for.
+        from newsmill.ranking.blocking import broken_rule
+        from newsmill.ranking.rules import RuleSettings
+
+        for row in self._view.rows(BLOCKED.name, ["rule"], "article_id", [name]):
+            return str(row["rule"])
+        rules = self._read_settings([RuleSettings])[RuleSettings]
+        if self._is_older(standing, rules.max_age_hours):
+            return "max_age_hours"
+        return broken_rule(self._labels.row(name), rules)
+
+    def _is_older(self, standing: Standing, hours: float) -> bool:
+        now, release = datetime.now(UTC), self._standings.release
+        present = release.until if release and release.until < now - REPLAY else now
+        return bool(hours) and EARLIEST < _start(standing) < present - timedelta(hours=hours)
+
     def _may_admit(self, placement: Placement, name: str) -> bool:
         """Judge by the labels that depend on no reader and on no other article."""
         require, without = (list(map(parse, own)) for own in (placement.require, placement.without))
@@ -147,9 +182,12 @@ class Checks:
 
     @cached_property
     def _settings(self) -> Settings:
+        return self._read_settings(SECTIONS)
+
+    def _read_settings(self, sections: Sequence[type[Section]]) -> Settings:
         if (release := self._standings.release) is None:
-            return Settings(SECTIONS)
-        return stored_settings.sections_of(self._view.warehouse.runs.get(release.run), SECTIONS)
+            return Settings(sections)
+        return stored_settings.sections_of(self._view.warehouse.runs.get(release.run), sections)
 
     @cached_property
     def _labels(self) -> ArticleLabels:

@@ -1,7 +1,7 @@
 """What an editor is told: what was decided, or why it was refused."""
 
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime, tzinfo
 
 from newsmill.errors import InputError
 from newsmill.warehouse.decisions.log import Decision
@@ -32,12 +32,11 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     """Sentences on what the editor may not expect, such as a pin that doesn't show yet."""
 
-    @property
-    def message(self) -> str:
-        return describe(self.decision) if self.decision else "Nothing was changed."
+    def message(self, zone: tzinfo) -> str:
+        return describe(self.decision, zone) if self.decision else "Nothing was changed."
 
 
-def describe(decision: Decision, zone: tzinfo = UTC) -> str:
+def describe(decision: Decision, zone: tzinfo) -> str:
     """Say in a sentence what was decided. It names ids, since a headline may be withheld."""
     ids, more = decision.article_ids[:NAMED_ARTICLES], len(decision.article_ids) - NAMED_ARTICLES
     what = decision.label or ", ".join(ids) + (f" and {more:,} more" if more > 0 else "")
@@ -59,5 +58,5 @@ def where(placement: str | None) -> str:
     return f"in the placement {placement}" if placement else "in all lists"
 
 
-def minute(time: datetime, zone: tzinfo = UTC) -> str:
+def minute(time: datetime, zone: tzinfo) -> str:
     return f"{time.astimezone(zone):%Y-%m-%d %H:%M %Z}"

@@ -107,7 +107,7 @@ async def submit(
     except Refused as fault:
         return await again(request, Form(given, fault, 422))
     except (NewsmillError, OSError) as error:
-        cause = f"Nothing was decided, since the warehouse failed: {error}"
+        cause = f"The decision may not hold, so try again. The warehouse failed: {error}"
         return await again(request, Form(given, Refused("", cause), 503))
     answer = RedirectResponse(root(request) + path, 303)
     said = [str(outcome.decision.number if outcome.decision else ""), *outcome.notes]

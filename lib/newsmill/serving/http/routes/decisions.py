@@ -8,6 +8,7 @@ from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel, ValidationError
 
 from newsmill.errors import NewsmillError
+from newsmill.inputs.settings import InputSettings
 from newsmill.releases.editing import Conflict, Editing, NotFound, Outcome, Refused
 from newsmill.serving.editing import decide, editing_of
 from newsmill.serving.following import Follower
@@ -156,7 +157,8 @@ def add(routes: APIRouter, service: Service, follower: Follower) -> None:
         except (NewsmillError, OSError) as error:
             detail = f"The decision may not hold. Send it again later. The cause: {error}"
             return JSONResponse({"detail": detail}, 503)
-        return json_answer(Decided(message=done.message, notes=done.notes, decision=done.decision))
+        message = done.message(service.server_state.published.settings[InputSettings].zone)
+        return json_answer(Decided(message=message, notes=done.notes, decision=done.decision))
 
     @routes.put("/pins/{article_id:id}")
     async def pin(request: Request, article_id: str) -> Response:
