@@ -356,11 +356,11 @@ def test_features_of_a_shown_list_match_a_hand_calculation():
 def test_related_articles_take_turns_between_the_closest_and_those_read_next():
     found = site(READER, changed(a={"vector": [1, 1]})).related("old")
     assert [(name, reason) for name, _, reason in found] == [
-        ("b", "Similar to “Ferry {returns}”"),
         ("c", "Often read after “Ferry {returns}”"),
+        ("b", "Similar to “Ferry {returns}”"),
         ("a", "Often read after “Ferry {returns}”"),
     ]
-    assert [score for _, score, _ in found] == pytest.approx([1, 2 / 4, 1 / 4])
+    assert [score for _, score, _ in found] == pytest.approx([2 / 4, 1, 1 / 4])
 
 
 def test_related_articles_are_public_and_no_copies():
