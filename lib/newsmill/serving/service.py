@@ -31,6 +31,7 @@ from newsmill.warehouse.event_log import log_lines, request_ids
 from newsmill.warehouse.event_log.log_files import Chunk, writer_of
 from newsmill.warehouse.event_log.log_reader import Event, Kind, LogWriter
 from newsmill.warehouse.markers import Markers
+from newsmill.warehouse.steering.placements import RELATED
 from newsmill.warehouse.view import current_release
 
 log = logging.getLogger("newsmill.serve")
@@ -230,7 +231,7 @@ class Service:
         if request.article is None:
             return None
         reader = self.reader(user) if user else Histories.empty(1)
-        return self._answer(self.server_state.lists.related(reader, request), "related")
+        return self._answer(self.server_state.lists.related(reader, request), RELATED)
 
     def numbers(self, ids: Sequence[str]) -> list[int]:
         known = self.server_state.article_index.numbers

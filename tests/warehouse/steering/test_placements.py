@@ -120,6 +120,7 @@ def test_an_audience_needs_one_label_of_each_field():
         ("[placements.box]\naudience = ['a:{reader.a}']", "takes no reference"),
         ("[placements.box]\naudience = 'a:1'\nrequire = 'a:{article.a}'", "under no article"),
         ("[placements.box]\nboosts = {'category:tv' = 0}", "placements.box.boosts = 0"),
+        ("[placements.related]", "built-in list"),
         ("[placements.'a box']", "letters, digits"),
     ],
 )

@@ -20,9 +20,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from newsmill.warehouse.schemas import QUOTED, TEXT
+from newsmill.warehouse.steering.placements import DEFAULT_PLACEMENT
 
-# The placement of a list that was asked for without one.
-DEFAULT_PLACEMENT = "default"
 MAX_PLACEMENT = 100
 MILLION = 1_000_000
 _ID = (

@@ -20,6 +20,8 @@ from newsmill.warehouse.steering.labels import (
 from newsmill.warehouse.steering.order import MOST_FACTOR, Boost
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
+# What lists without a placement, and related articles, count as.
+DEFAULT_PLACEMENT, RELATED = "default", "related"
 # A value that is taken from the reader, or from the article that the list stands under.
 _REFERENCE = re.compile(r"\{\s*(reader|article)\.([^{}:]+?)\s*\}")
 
@@ -141,6 +143,8 @@ class PlacementSettings(Section):
         for name in self.by_name:
             if not NAME.fullmatch(name):
                 raise ValueError(f"name {name!r} with up to 40 letters, digits, - and _")
+            if name in (DEFAULT_PLACEMENT, RELATED):
+                raise ValueError(f"the name {name} is that of a built-in list: choose another")
         return self
 
 
