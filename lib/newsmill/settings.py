@@ -14,6 +14,8 @@ from newsmill.errors import InputError
 Values = dict[str, dict[str, Any]]
 # What editors and operators have decided. It outlasts runs and rollbacks.
 LASTING = ("rules", "inputs", "delivery", "retention", "freshness", "placements")
+# These say what is kept, not how one command's files are read, so they last however they are given.
+ALWAYS_LASTING_INPUTS = ("article_attributes", "reader_attributes")
 # A release may still hold these, and they are passed over.
 REMOVED = (
     "cluster_counts.stories",
@@ -69,9 +71,12 @@ class Settings:
         return {name: section.model_dump(mode="json") for name, section in self._sections.items()}
 
     def recorded(self) -> Values:
-        """Give what a run stores. `set` changes `[inputs]` only for one command's files."""
-        inputs = {"inputs": self._lasting_inputs} if self._lasting_inputs is not None else {}
-        return self.values() | inputs
+        """Give what a run stores. `set` changes most of `[inputs]` only for one command's files."""
+        values = self.values()
+        if self._lasting_inputs is not None:
+            kept = {key: values["inputs"][key] for key in ALWAYS_LASTING_INPUTS}
+            values["inputs"] = self._lasting_inputs | kept
+        return values
 
     def inherit(self, stored: Values) -> None:
         """Start from a run's settings."""
