@@ -36,6 +36,16 @@ def test_a_file_may_have_them_where_a_posted_article_does(read, saved):
     assert kept(read(saved(rows), article_attributes=["is_premium"])) == [["is_premium:true"]]
 
 
+def test_a_json_record_without_the_key_says_nothing_whatever_its_neighbours_say(read, tmp_path):
+    (path := tmp_path / "articles.jsonl").write_text(
+        '{"id": 1, "title": "A", "paid": true, "access": {"tier": ["x", "y"]}}\n'
+        '{"id": 2, "title": "B", "access": {}}\n'
+        '{"id": 3, "title": "C", "paid": null, "access": {"tier": []}}\n'
+    )
+    found = read(path, article_attributes=["paid", "tier = access.tier"])
+    assert kept(found) == [["paid:true", "tier:x", "tier:y"], None, ["paid:", "tier:"]]
+
+
 def test_a_partition_folder_gives_an_attribute(read, tmp_path):
     (folder := tmp_path / "lake/edition=north").mkdir(parents=True)
     (folder / "part.csv").write_text("id,title\n1,A\n")

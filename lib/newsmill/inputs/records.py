@@ -49,6 +49,8 @@ class Rows:
 
 # In a mapped table, an attribute's column has this before its field.
 ATTRIBUTE = "attribute named "
+# It has this where a JSON record lacks the key, which unlike `null` says nothing.
+UNNAMED = "\0"
 # A row within a record has both places in its number, and a unit such as "line {}, entry {}".
 ENTRIES = 1 << 28
 

@@ -1,5 +1,6 @@
 """Stored articles follow `inputs.article_attributes`."""
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -27,6 +28,13 @@ def test_a_new_attribute_reaches_stored_files_or_is_said_not_to(site, tmp_path):
     assert "c.csv could not be read again" in note
     assert not site.give(PAID, articles=tmp_path / "a.csv")
     assert not site.outcome.notes
+
+
+def test_a_spark_frame_and_a_workbook_give_attributes(site, spark, tmp_path):
+    pd.DataFrame({"id": ["a"], "title": ["A"], "Paid": [True]}).to_excel(tmp_path / "a.xlsx")
+    site.give(PAID, articles=tmp_path / "a.xlsx")
+    site.give(PAID, articles=spark.createDataFrame([("b", "B", True)], ["id", "title", "paid"]))
+    assert stored(site) == {"a": ["paid:true"], "b": ["paid:true"]}
 
 
 def test_a_frame_is_read_again_and_a_later_one_without_the_column_gets_a_warning(site):

@@ -84,3 +84,15 @@ def test_rereading_articles_of_format_1_keeps_a_takedown_that_was_posted(site, t
     store_as_format_1(site, "articles", [file], {ARTICLE_VERSIONS: versions})
     site.give(reread=path)
     assert site.statuses() == {"a": "withheld"}
+
+
+def test_a_new_attribute_stops_the_command_until_files_of_format_1_are_reread(site, tmp_path):
+    (path := tmp_path / "articles.csv").write_text("id,title,paid\na,A,true\n")
+    [file], paid = sources.find(str(path)), {"article_attributes": ["paid"]}
+    versions = [{"article_id": "a", "headline": "A", "source": file.path, "input_number": 1}]
+    store_as_format_1(site, "articles", [file], {ARTICLE_VERSIONS: versions})
+    with pytest.raises(InputError, match=r"articles\.csv: an earlier release .* with --reread"):
+        site.give(paid, articles=path)
+    site.give(paid, articles=path, reread=path)
+    assert site.column("article_versions", "attributes") == [["paid:true"]]
+    assert not site.give(paid, articles=path)

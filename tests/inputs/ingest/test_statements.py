@@ -78,3 +78,10 @@ def test_a_row_that_is_deleted_from_a_table_takes_its_attributes_along(site, tmp
     DeltaTable(tmp_path / "crm").delete("user_id = 'b'")
     site.give(readers=tmp_path / "crm")
     assert held(site) == {"a": "plan:x", "c": "plan:z"}
+
+
+def test_a_row_that_changes_and_keeps_its_date_counts(site, tmp_path):
+    for day, wanted in enumerate(["true", "false"], 2):
+        header, row = "user_id,newsletter,updated_at", f"ann,{wanted},2025-03-01"
+        site.give(readers=written(tmp_path / "readers.csv", day, row, header=header))
+    assert held(site) == {"ann": "newsletter:false"}

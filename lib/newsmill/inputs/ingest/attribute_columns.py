@@ -1,6 +1,6 @@
 """Keeps the stored articles in step with `inputs.article_attributes`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from newsmill.errors import InputError
@@ -47,19 +47,17 @@ class AttributeColumns:
             return []
         found = {file for text in given for file in sources.find(text)}
         others = {row["source"] for row in rows} - {file.path for file in found}
-        for path in sorted(others) if self._added else ():
-            with suppress(InputError, StorageError):
-                found.update(sources.find(path))
-        sizes, digests = ({row[key] for row in rows} for key in ("size", "digest"))
-        same = (file for file in found if file.size in sizes and sources.digest(file) in digests)
-        return sorted(same, key=lambda file: file.path)
+        return list(_unchanged(rows, found | _at(others if self._added else ())))
 
     def left_behind(self, arguments: list[Argument]) -> list[str]:
-        """Warn of the stored inputs that an added attribute doesn't reach."""
+        """Warn of the stored inputs that an added attribute doesn't reach.
+
+        Raise if `--reread` would reach them, since a paywall filter would let their articles pass.
+        """
         replaced = {d for a in arguments if a.replacement for d in a.replacement.digests}
         renewed = {file.path for argument in arguments for file in argument.new}
         left = [
-            row["source"]
+            row
             for row in self._rows
             if row["digest"] not in replaced
             and row["source"] not in renewed
@@ -67,11 +65,26 @@ class AttributeColumns:
         ]
         if not left:
             return []
-        more = f" and {count:,} more" if (count := len(set(left)) - 1) else ""
+        names = ", ".join(self._added)
+        if within_reach := self._within_reach(left):
+            raise InputError(
+                f"{_named(within_reach)}: an earlier release of newsmill, or other [inputs] "
+                f"settings, stored these articles without {names} ({SETTING}), so nothing was "
+                "stored. Give the files with --reread, all in one command. To go on without "
+                "their attributes, move them away."
+            )
         return [
-            f"{left[0]}{more} could not be read again for {SETTING}, so those articles lack "
-            f"{', '.join(self._added)}. Give them with --reread, or give a new export."
+            f"{_named(left)} could not be read again for {SETTING}, so those articles lack "
+            f"{names}. Give them with --reread, or give a new export."
         ]
+
+    def _within_reach(self, rows: list[dict]) -> list[dict]:
+        """Return the rows whose files `--reread` can take. Of format 1, it takes all or none."""
+        files = [row for row in rows if not row["part"]]
+        digests = set(_unchanged(files, _at({row["source"] for row in files})).values())
+        untraced = {row["digest"] for row in self._rows if row["origin"] is None}
+        digests -= set() if untraced <= digests else untraced
+        return [row for row in files if row["digest"] in digests]
 
     def missing(self, stats: IngestStats) -> Iterator[str]:
         """Warn of each attribute that none of the tables has. Raise if it was only just named."""
@@ -83,3 +96,23 @@ class AttributeColumns:
                     "`newsmill inspect FILE` lists a file's columns."
                 )
             yield f"{fault} ({SETTING}), so their new articles lack it."
+
+
+def _at(paths: Iterable[str]) -> set[Source]:
+    found = set()
+    for path in paths:
+        with suppress(InputError, StorageError):
+            found.update(sources.find(path))
+    return found
+
+
+def _unchanged(rows: list[dict], files: set[Source]) -> dict[Source, str]:
+    """Return the files that have the content of one of the ledger's rows, with their digests."""
+    sizes, digests = ({row[key] for row in rows} for key in ("size", "digest"))
+    alike = sorted((file for file in files if file.size in sizes), key=lambda file: file.path)
+    return {file: digest for file in alike if (digest := sources.digest(file)) in digests}
+
+
+def _named(rows: list[dict]) -> str:
+    count = len({row["source"] for row in rows}) - 1
+    return f"{rows[0]['source']}{f' and {count:,} more' if count else ''}"

@@ -38,7 +38,12 @@ def change(
     )
     arguments = [argument for argument in pending.arguments if argument.kind == "readers"]
     most = pending.settings.max_lost_share
-    return Change(added, [_withdrawn(argument, given, stored, most) for argument in arguments])
+    withdrawn = [_withdrawn(argument, given, stored, most) for argument in arguments]
+    # A row may change and keep its `updated_at`, which is often only a day.
+    corrected = stored.where(~F.col("is_posted")).join(
+        dated.where(~F.col("is_posted")), [*_KEY, "stated_at"], "left_semi"
+    )
+    return Change(added, [*withdrawn, corrected])
 
 
 def _withdrawn(

@@ -4,9 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from newsmill.inputs.fields import blocks, cells, wordpress
 from newsmill.inputs.fields.names import ARTICLE_NAMES, KNOWN, LOG_NAMES, match, plain
@@ -15,7 +17,7 @@ from newsmill.inputs.mapping import arrays, choice
 from newsmill.inputs.mapping.nodes import Node, first_filled
 from newsmill.inputs.mapping.paths import Path, Scope, parse
 from newsmill.inputs.mapping.preset import Preset
-from newsmill.inputs.records import ATTRIBUTE, ENTRIES, Rows, Unreadable
+from newsmill.inputs.records import ATTRIBUTE, ENTRIES, UNNAMED, Rows, Unreadable
 from newsmill.inputs.tables import partitions
 from newsmill.inputs.tables.known_columns import starts_of
 from newsmill.warehouse.schemas import TEXT
@@ -182,6 +184,8 @@ class Mapper:
         for field, path in self._attributes.items():
             if (values := path.column(scope)) is not None:
                 self._file.reading.attributes[field] = True
+                if values.null_count and isinstance(scope.rows.values, list):
+                    values = _with_unnamed(values, path, scope)
                 yield ATTRIBUTE + field, values
 
     def _usual_columns(self, scope: Scope) -> dict[str, list[Node]]:
@@ -216,3 +220,19 @@ class Mapper:
 
 def _column_name(field: str, path: Path) -> str:
     return path.text if path.is_a_name else f"{field} = {path.text}"
+
+
+def _with_unnamed(values: pa.Array, path: Path, scope: Scope) -> pa.Array:
+    """Mark the rows of JSON in which the path leads to nothing, not even to `null`."""
+
+    def spelt_out(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: spelt_out(member) for key, member in value.items()}
+        return "" if value is None else value
+
+    empty = np.flatnonzero(values.is_null())
+    rows = Node.of([spelt_out(row) for row in scope.rows.take(empty).values])
+    is_unnamed = np.array(values.is_null())
+    for node in path.nodes(Scope(rows, scope.records, scope.holders[empty], scope.folders)):
+        is_unnamed[empty[node.rows]] = False
+    return pc.if_else(is_unnamed, UNNAMED, Node.of(values).texts())

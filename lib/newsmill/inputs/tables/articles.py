@@ -24,7 +24,16 @@ from newsmill.inputs.fields.names import ARTICLE_NAMES, EDITORS_NOTES, STATES, p
 from newsmill.inputs.fields.statuses import OwnWords
 from newsmill.inputs.fields.times import OPEN_ENDED, TimeParser
 from newsmill.inputs.files.input_file import File
-from newsmill.inputs.records import ATTRIBUTE, Output, Reading, Record, RowFilter, Rows, Unreadable
+from newsmill.inputs.records import (
+    ATTRIBUTE,
+    UNNAMED,
+    Output,
+    Reading,
+    Record,
+    RowFilter,
+    Rows,
+    Unreadable,
+)
 from newsmill.inputs.settings import InputSettings
 from newsmill.inputs.tables import logs
 from newsmill.warehouse.decisions.rules import TEXT_FIELDS
@@ -226,7 +235,7 @@ def _article(row: Record, fields: dict[str, str], own: OwnWords) -> Record:
 
 def _attributes(record: Record, given: Record) -> list[str] | None:
     """An empty cell removes a value only beside a text, since a takedown's row has no values."""
-    values = {field: _labels(cell, is_plural=field.endswith("s")) for field, cell in given.items()}
+    values = {f: _labels(cell, f.endswith("s")) for f, cell in given.items() if cell != UNNAMED}
     has_text = any(map(record.get, TEXT_FIELDS))
     return (attributes.stated if has_text else attributes.entries)(values) or None
 
