@@ -6,6 +6,7 @@ import pytest
 from browsing import browsing
 from live_site import HOUR, click, shown
 from newsmill.releases import report
+from newsmill.serving import live_figures
 from newsmill.warehouse.event_log.log_reader import LogWriter
 from newsmill.warehouse.event_log.request_ids import issue
 from small_site import NOW
@@ -79,6 +80,16 @@ def test_pins_and_placements_have_the_same_figures_on_every_server(site, server)
         assert "4 showings and 0 clicks" in words(tree.get_element_by_id("explored"))
     server.post("articles", {"article_id": "a1", "status": "withheld"})
     assert "An article that is not public" in rows(page(server), "pins")
+
+
+def test_a_log_that_is_too_long_to_hold_is_left_to_the_next_refresh(server, monkeypatch):
+    monkeypatch.setattr(live_figures, "MOST_EVENTS", 3)
+    server.post("impressions", shown("a", ["a1", "a2"], 1, placement="home"))
+    assert rows(page(server), "placements")["home"][0] == "2"
+    server.post("impressions", shown("b", ["a1", "a2"], 1, placement="home"))
+    for tree in (page(server), page(server)):
+        assert not rows(tree, "placements")
+        assert "the next refresh will add it" in words(tree)
 
 
 def test_days_are_those_of_the_newsroom(site):

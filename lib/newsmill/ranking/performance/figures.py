@@ -14,6 +14,8 @@ from newsmill.warehouse.schemas import IMPRESSIONS, LAST_SHOWINGS, PLACEMENT_COU
 from newsmill.warehouse.view import View
 
 KEPT_DAYS = 90
+# The readers whose stored events are in memory at once.
+STEP_READERS = 20_000
 
 
 def first_hour(until: datetime) -> datetime:
@@ -49,11 +51,15 @@ class Figures:
         new = np.concatenate(events)
         if len(new) and (self.counts or new["placement"].any()):
             readers = np.unique(new["reader"])
-            earlier = self._added[np.isin(self._added["reader"], readers)]
-            known = np.concatenate([earlier, *self._stored(readers, _around(new["at"]))])
-            before, after = map(self._tally.counts, (known, np.concatenate([known, new])))
-            self.counts = summed(self.counts, after, _negated(before))
+            for some in np.array_split(readers, len(readers) // STEP_READERS + 1):
+                self._count(new[np.isin(new["reader"], some)], some)
         self._added, self.last_showings = np.concatenate([self._added, new]), last_showings
+
+    def _count(self, new: np.ndarray, readers: np.ndarray) -> None:
+        earlier = self._added[np.isin(self._added["reader"], readers)]
+        known = np.concatenate([earlier, *self._stored(readers, _around(new["at"]))])
+        before, after = map(self._tally.counts, (known, np.concatenate([known, new])))
+        self.counts = summed(self.counts, after, _negated(before))
 
     def as_of(self, until: datetime) -> tuple[pa.Table, pa.Table]:
         """Give both tables, in order and without what has become too old."""

@@ -82,7 +82,7 @@ def add(routes: APIRouter, service: Service) -> None:
             log.warning("Can't count the figures by placement: %s", error)
             cause = "the figures can't be read just now. The server's log says why"
             raise Refusal("warehouse", cause, 503) from None
-        return _facts(figures, server_state, moment, days)
+        return _facts(figures, server_state, moment, days) | {"is_behind": live.is_behind}
 
     @routes.get("/newsroom/performance")
     async def performance(request: Request) -> Response:
