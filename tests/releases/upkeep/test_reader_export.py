@@ -76,3 +76,11 @@ def test_an_old_list_quotes_no_headline_that_is_not_public(warehouse, export, ca
     assert "Secret" not in json.dumps(found)
     assert "Similar to an article you read" in json.dumps(found)
     assert "a2" not in [article["article_id"] for article in found["articles"]]
+
+
+def test_an_anonymous_ids_list_names_none_of_its_accounts_reads(warehouse, export):
+    row = {"user_id": "pc", "rank": 1, "article_id": "a2", "reason": "Because you read about Oslo"}
+    planted(warehouse, (RECOMMENDATIONS, pa.Table.from_pylist([row], RECOMMENDATIONS.schema)))
+    assert "Oslo" in json.dumps(export("pc"))
+    log(warehouse, aliases=[{"user_id": "ann", "alias": "pc", "at": at(1)}])
+    assert "Oslo" not in json.dumps(export("pc"))

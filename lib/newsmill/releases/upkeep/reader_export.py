@@ -116,12 +116,10 @@ class _Owner:
         self.ids = Among("user_id", list(self._spans))
 
     def own(self, rows: Iterable[Row], time_column: str | None) -> list[Row]:
-        """Keep this person's rows, without another account's id."""
-        return [
-            row | {"reader_id": None} if self.is_joined and "reader_id" in row else row
-            for row in rows
-            if self._has(row, time_column)
-        ]
+        """Keep this person's rows, without another account's id or the reads that reasons name."""
+        hidden = {"reader_id", "reason"} if self.is_joined else set()
+        kept = (row for row in rows if self._has(row, time_column))
+        return [row | dict.fromkeys(hidden & row.keys()) for row in kept]
 
     def _has(self, row: Row, time_column: str | None) -> bool:
         if row.get("user_id") not in self._spans:
