@@ -1,11 +1,15 @@
 """A refresh makes the lists of a placement's audience, and brings boosted articles in."""
 
+from datetime import UTC, datetime
+
 import pyarrow.parquet as pq
 import pytest
 
 import newsmill
+from newsmill.releases.delivery import deliver, deliver_takedowns
 from newsmill.warehouse.decisions.log import decide
-from small_site import NOW, click, command, copy_of, story, table, write
+from newsmill.warehouse.event_log.log_reader import LogWriter
+from small_site import NOW, click, command, copy_of, publish_again, story, table, write
 
 MAIL = {
     "length": 2,
@@ -72,13 +76,68 @@ def test_a_boost_brings_an_article_in_until_it_is_undone(site, tmp_path):
     assert boosted == [last, *plain[:2]]
 
 
-def test_a_forgotten_reader_loses_their_lists(site, tmp_path, capsys):
+@pytest.fixture
+def warehouse(site, tmp_path):
+    """A copy, which delivers to a folder of its own."""
     warehouse = copy_of(site[0], tmp_path)
-    # The copy must not deliver to the original's folder.
     run = warehouse.runs.get(warehouse.releases.last().run)
     run.settings["delivery"]["folder"] = str(tmp_path / "site")
     warehouse.runs.replace(run)
+    return warehouse
+
+
+def delivered(tmp_path):
+    return by_reader(pq.read_table(tmp_path / "site/placement_lists").to_pandas())
+
+
+def log(warehouse, kind, **event):
+    writer, now = LogWriter(warehouse, None), datetime.now(UTC)
+    times = {"updated_at": now, "received_at": now} if kind == "articles" else {"at": now}
+    writer.append(kind, [event | times])
+    writer.sync()
+    writer.close()
+
+
+def test_posted_attributes_hold_before_the_next_refresh(warehouse, tmp_path):
+    def after(kind, **event):
+        log(warehouse, kind, **event)
+        deliver_takedowns(warehouse, print)
+        assert by_reader(table(warehouse, "placement_lists")) == delivered(tmp_path)
+        return delivered(tmp_path)
+
+    decide(warehouse, "pin", ["a24"], position=1)
+    deliver(warehouse, print)
+    rest = {"u1": {"a21", "a22"}, "new": {"a23"}}
+    assert after("articles", article_id="a24", attributes=["paid:true"]) == rest
+    assert after("readers", user_id="u1", attributes={"mail": ["false"]}) == {"new": {"a23"}}
+    assert after("readers", user_id="u1", attributes={"mail": ["true"]}) == rest
+    assert after("readers", user_id="new", attributes={"edition": []}) == {"u1": {"a21", "a22"}}
+    deliver_takedowns(warehouse, pytest.fail)
+
+
+def test_attributes_from_files_hold_even_if_their_refresh_is_not_published(warehouse, tmp_path):
+    earlier = warehouse.releases.last()
+    newsmill.refresh(
+        warehouse.root.address,
+        articles=write(tmp_path / "paid.jsonl", [{"article_id": "a23", "paid": True}]),
+        clicks=write(tmp_path / "in.jsonl", [click("u1", 1, -5) | {"anonymous_id": "phone"}]),
+        readers=write(
+            tmp_path / "readers.jsonl",
+            [{"user_id": "lapsed", "mail": False}, {"user_id": "phone", "mail": True}],
+        ),
+        until=NOW,
+        quiet=True,
+    )
+    rest = {"u1": {"a21", "a22"}, "new": {"a24"}}
+    # The anonymous id has the edition of its account, and leaves the audience with it.
+    assert delivered(tmp_path) == rest | {"phone": rest["u1"]}
+    log(warehouse, "readers", user_id="u1", attributes={"mail": ["false"]})
+    assert by_reader(table(warehouse, "placement_lists")) == {"new": {"a24"}}
+    publish_again(warehouse, earlier)
+    assert by_reader(table(warehouse, "placement_lists")) == {"new": {"a24"}}
+
+
+def test_a_forgotten_reader_loses_their_lists(warehouse, tmp_path, capsys):
     assert command(capsys, "forget", "new", "-w", warehouse.root.address)[0] == 0
     assert set(table(warehouse, "placement_lists")["user_id"]) == {"u1", "lapsed"}
-    rows = pq.read_table(tmp_path / "site/placement_lists")
-    assert set(rows["user_id"].to_pylist()) == {"u1", "lapsed"}
+    assert delivered(tmp_path).keys() == {"u1", "lapsed"}

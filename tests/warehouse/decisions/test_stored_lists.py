@@ -14,6 +14,7 @@ from newsmill.releases.delivery import deliver, deliver_takedowns
 from newsmill.warehouse import schemas
 from newsmill.warehouse.decisions import stored_lists
 from newsmill.warehouse.decisions.log import decide
+from newsmill.warehouse.event_log.log_reader import LogWriter
 from newsmill.warehouse.steering.many_lists import in_pinned_order
 from newsmill.warehouse.steering.order import PIN_REASON, with_placed
 
@@ -152,6 +153,18 @@ def test_delivery_follows_a_pin_its_end_and_a_takedown(site, monkeypatch):
     assert delivered() == UNTOUCHED
     decide(site.warehouse, "withdraw", ["b"])
     assert delivered() == ["ac sta", "acd", "a a"]
+
+
+def test_a_delivered_pin_goes_once_its_article_fails_the_filter(site):
+    site.pin("n", placement="mail")
+    deliver(site.warehouse, print)
+    assert site.lists("placement_lists", delivered=True) == "na ab"
+    writer = LogWriter(site.warehouse, None)
+    writer.append("articles", [{"article_id": "n", "attributes": ["edition:"], "updated_at": NOW}])
+    writer.sync()
+    writer.close()
+    deliver_takedowns(site.warehouse, print)
+    assert site.lists("placement_lists", delivered=True) == "ab ab"
 
 
 def test_many_lists_are_pinned_as_one_is():

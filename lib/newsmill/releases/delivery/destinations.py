@@ -33,6 +33,7 @@ class Delivered(BaseModel):
     settings: DeliverySettings
     taken_down: list[str]
     steering: str = ""
+    restated: str = ""
 
 
 def deliver(warehouse: Warehouse, tell: Tell, settings: DeliverySettings | None = None) -> None:
@@ -68,7 +69,9 @@ def deliver_takedowns(warehouse: Warehouse, tell: Tell, standings: Standings | N
         same = release.number, settings, view.steering_of_lists()
         if before and (before.release, before.settings, before.steering) == same:
             changed = sorted(set(before.taken_down) ^ set(view.taken_down.to_pylist()))
-        if changed != [] and (fault := _write(view, release, settings, changed, tell)):
+            if not changed and before.restated == view.restated_summary():
+                return
+        if fault := _write(view, release, settings, changed, tell):
             raise NewsmillError(
                 f"The decisions hold everywhere but in the delivered lists. {fault} Once that is "
                 "mended, running again delivers them."
@@ -111,9 +114,12 @@ def _write(
     except OSError as error:
         faults.append(f"Sorting its lists in {tempfile.gettempdir()} (TMPDIR) failed: {error}.")
     if not faults:
-        taken_down, steering = view.taken_down.to_pylist(), view.steering_of_lists()
         record = Delivered(
-            release=release.number, settings=settings, taken_down=taken_down, steering=steering
+            release=release.number,
+            settings=settings,
+            taken_down=view.taken_down.to_pylist(),
+            steering=view.steering_of_lists(),
+            restated=view.restated_summary(),
         )
         root.write(DELIVERED, sealed.encode(record))
     return " ".join(faults)

@@ -41,7 +41,7 @@ def list_keys(schema: pa.Schema) -> list[str]:
 
 
 class PublicView(View):
-    """The lists follow takedowns, pins and boosts. The other tables lose only cancelled texts.
+    """The lists follow decisions and new attributes. The other tables lose only cancelled texts.
 
     It applies the decisions that arrived before its first read.
     """
@@ -101,7 +101,7 @@ class PublicView(View):
         batches = self.warehouse.batches(
             one, None, among if among and among.key == "user_id" else None
         )
-        if not (len(self.taken_down) or lists.steering):
+        if not (len(self.taken_down) or lists.steering or lists.restated):
             batches = map(lists.as_ranked, batches)
         elif stored := list(batches):
             batches = iter([lists.decided(pa.concat_tables(stored), self.taken_down)])
@@ -120,17 +120,30 @@ class PublicView(View):
     def steering_of_lists(self) -> str:
         """Describe the pins and boosts that bear on the lists. It changes whenever they do."""
         found = {name: self._lists(name).steering for name in LISTS if name in self}
-        return repr(found) if any(found.values()) else ""
+        # No stored row tells which lists have a pin, whose new attributes may bar it from some.
+        placed = PLACEMENT_LISTS.name
+        restated = self._lists(placed).restated.articles if placed in self else {}
+        pins = (pin for own in found.get(placed, {}).values() for pin in own.pins)
+        labels = [restated.get(pin.article_id) for pin in pins]
+        return repr((found, labels)) if any(found.values()) else ""
+
+    def restated_summary(self) -> str:
+        """Describe the new attributes that bear on the lists. It changes whenever they do."""
+        name = PLACEMENT_LISTS.name
+        return self._lists(name).restated.summary() if name in self else ""
 
     def lists_touched_by(self, table: Table, ids: list[str]) -> pa.Table:
-        """Give the keys of a table's lists that hold or name one of these articles."""
+        """Give the keys of the lists that name one of these articles, or have new attributes."""
         keys, wanted = list_keys(table.schema), pa.array(ids, TEXT)
         found, headlines = [table.schema.empty_table().select(keys)], self._headlines(wanted)
-        read = [*keys, "article_id", "reason"]
-        for rows in self._stored.batches(table.name, read) if table.name in self else ():
+        if table.name not in self or not ((restated := self._lists(table.name).restated) or ids):
+            return found[0]
+        for rows in self._stored.batches(table.name, [*keys, "article_id", "reason"]):
             reasons = without_names(rows["reason"], headlines, lambda named: np.isin(named, ids))
             is_named = pc.not_equal(reasons, rows["reason"])
             is_touched = pc.or_kleene(pc.is_in(rows["article_id"], wanted), is_named)
+            if restated:
+                is_touched = pc.or_kleene(is_touched, pa.array(restated.bear_on(rows)))
             found.append(rows.filter(is_touched).select(keys))
         return pa.concat_tables(found).group_by(keys).aggregate([])
 

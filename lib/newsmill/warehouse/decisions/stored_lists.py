@@ -1,4 +1,4 @@
-"""Applies takedowns, boosts and pins to stored lists, without a model.
+"""Applies takedowns, new attributes, boosts and pins to stored lists, without a model.
 
 A stored list is in the models' order. Beyond its length it also has the entries that the boosts of
 its run brought in, with their own ranks. So a boost leaves no trace once it is undone.
@@ -14,9 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from newsmill.warehouse.columns import Column, positions
+from newsmill.warehouse.decisions.restated import Restated
 from newsmill.warehouse.decisions.standings import Standings
 from newsmill.warehouse.readers import audiences
 from newsmill.warehouse.schemas import ARTICLE_COUNTS, BLOCKED, DUPLICATES, TEXT, TRENDING
+from newsmill.warehouse.steering.filters import NOTHING
 from newsmill.warehouse.steering.labels import ArticleLabels, Label, matching
 from newsmill.warehouse.steering.many_lists import (
     count_above,
@@ -57,6 +59,9 @@ class StoredLists:
         if "placement" in view.schema(name).names:
             placements = PlacementSettings(**settings.get(PlacementSettings.section, {})).by_name
             kinds = {key: (own.length, own) for key, own in placements.items() if own.audience}
+        self.restated = Restated(view, standings.release, [p for n, (_, p) in kinds.items() if n])
+        for article_id, attributes in self.restated.articles.items():
+            self._labels.revise(self._labels.row(article_id) | {"attributes": attributes})
         self._kinds = {}
         for key, (length, placement) in kinds.items():
             decided = standings.steering.for_list(key, now)
@@ -96,6 +101,8 @@ class StoredLists:
         order = np.lexsort((rows["rank"].to_numpy(), lists))
         rows, lists = rows.take(order), lists[order]
         ranks, is_gone = rows["rank"].to_numpy(), positions(rows["article_id"], taken_down) >= 0
+        if self.restated:
+            is_gone |= self._no_longer_pass(rows, kind.placement)
         kept = ~is_gone & ((ranks <= kind.length) | bool(kind.steering.boosts))
         ranks = (ranks - count_above(lists, is_gone))[kept]
         rows, lists = rows.filter(kept), lists[kept]
@@ -113,6 +120,19 @@ class StoredLists:
         # The scores stay where they were, so that they still fall with the rank.
         scored = np.minimum(starts[lists] + places(lists), starts[lists + 1] - 1)
         return _with(rows, rank=places(lists) + 1, score=scores.take(scored))
+
+    def _no_longer_pass(self, rows: pa.Table, placement: Placement) -> np.ndarray:
+        """Tell which entries new attributes bar. One who has left the audience loses them all."""
+        barred, doubtful = np.zeros(len(rows), bool), np.flatnonzero(self.restated.bear_on(rows))
+        users, ids = (rows[name].take(doubtful) for name in ("user_id", "article_id"))
+        articles = {name: matching(self._labels.of(name)) for name in ids.unique().to_pylist()}
+        attributes = self.restated.attributes_of(users.combine_chunks()) if len(users) else []
+        for own, group in audiences.grouped(attributes, placement.reader_fields()).items():
+            wanted = placement.filter(own) if placement.is_for(own) else NOTHING
+            names = ids.take(group).to_pylist()
+            passing = {name for name in set(names) if wanted.admits_one(articles[name])}
+            barred[doubtful[group]] = [name not in passing for name in names]
+        return barred
 
     def _with_pins(
         self, rows: pa.Table, lists: np.ndarray, kind: _Kind
@@ -144,7 +164,7 @@ class StoredLists:
         read = audiences.histories_of(self._view, users) if has_readers else None
         groups: dict[audiences.Attributes, list[int]] = {(): list(range(len(heads)))}
         if fields:
-            groups = audiences.grouped(audiences.attributes_of(self._view, users), fields)
+            groups = audiences.grouped(self.restated.attributes_of(users), fields)
         filters = [(kind.placement.filter(own), readers) for own, readers in groups.items()]
         for pin in kind.steering.pins:
             labels, takes = matching(self._labels.of(pin.article_id)), np.zeros(len(heads), bool)

@@ -1,7 +1,7 @@
 """What the stored lists need to know about many readers at once."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -34,11 +34,16 @@ def histories_of(view: View, users: pa.Array) -> pa.Table:
     return rows.take(pc.index_in(accounts, rows["user_id"].combine_chunks()))
 
 
-def attributes_of(view: View, users: pa.Array) -> list[list[str]]:
+def attributes_of(
+    view: View, users: pa.Array, newer: Mapping[str, list[str]] | None = None
+) -> list[list[str]]:
+    """`newer` takes the place of some ids' rows in `readers`."""
     accounts = accounts_of(view, users).to_pylist()
     ids = users.to_pylist()
     rows = view.rows(READERS.name, ["attributes"], "user_id", list({*ids, *accounts}))
     known = {row["user_id"]: row["attributes"] for row in rows}
+    if newer:
+        known |= {user: newer[user] for user in (*ids, *accounts) if user in newer}
     return [
         with_account(known.get(user, []), [] if account == user else known.get(account, []))
         for user, account in zip(ids, accounts, strict=True)

@@ -116,6 +116,13 @@ class Placement(BaseModel):
     def audience_fields(self) -> set[str]:
         return {parse(text).field for text in self.audience}
 
+    def reader_fields(self) -> set[str]:
+        """Give the fields of a reader that decide whether they get a list, and what it holds."""
+        return self.audience_fields() | self.references("reader")
+
+    def filtered_fields(self) -> set[str]:
+        return {parse(text).field for text in (*self.require, *self.without)}
+
     def _templates(self) -> list[str]:
         return [*self.require, *self.without, *self.boosts]
 

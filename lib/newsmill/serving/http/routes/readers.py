@@ -61,8 +61,8 @@ OPERATIONS = {
         "PUT",
         "/users/{user_id}",
         "Set a reader's attributes",
-        "Fields that the body doesn't name keep their values. Stored lists follow with the next "
-        "refresh.",
+        "Fields that the body doesn't name keep their values. Stored lists lose what it bars at "
+        "once, and gain entries with the next refresh.",
         AcceptedAttributes,
         scope="readers",
         body=Attributes,
