@@ -18,8 +18,6 @@ from newsmill.jobs.evaluation.learning import BlendSettings, Collector, fit
 from newsmill.ranking.articles import Articles
 from newsmill.ranking.blend import Blend
 from newsmill.ranking.candidates import CandidateSettings, Chooser, Moment
-from newsmill.ranking.exploration import ExplorationSettings, Explorer, Offers
-from newsmill.ranking.fatigue import FatigueSettings
 from newsmill.ranking.readers import Readers
 from newsmill.ranking.replay.moments import Period
 from newsmill.ranking.replay.replay import Replay
@@ -28,7 +26,9 @@ from newsmill.ranking.state.article_counts import ArticleCounts
 from newsmill.ranking.state.events import Events
 from newsmill.ranking.state.histories import HOUR
 from newsmill.ranking.state.state import SECTIONS, State
-from newsmill.ranking.steering import Placed
+from newsmill.ranking.steering.exploration import ExplorationSettings, Explorer, Offers
+from newsmill.ranking.steering.fatigue import FatigueSettings
+from newsmill.ranking.steering.placing import Placed
 from newsmill.settings import Settings
 from newsmill.warehouse.schemas import ARTICLES, CLICKS, HISTORIES, IMPRESSIONS
 from newsmill.warehouse.steering.order import with_placed

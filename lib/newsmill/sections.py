@@ -6,7 +6,7 @@ from newsmill.jobs.evaluation.gate import GateSettings
 from newsmill.jobs.registry import JOBS
 from newsmill.jobs.synthetic.wire import WireSettings
 from newsmill.pipeline.spark.session import SparkSettings
-from newsmill.ranking.exploration import ExplorationSettings
+from newsmill.ranking.steering.exploration import ExplorationSettings
 from newsmill.releases.delivery import DeliverySettings
 from newsmill.releases.upkeep.freshness import FreshnessSettings
 from newsmill.releases.upkeep.retention import RetentionSettings

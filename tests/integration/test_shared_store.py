@@ -5,7 +5,7 @@ import valkey
 
 from integration.servers import Valkey, wait_for
 from live_site import article, click
-from newsmill.serving.annotator import Annotator
+from newsmill.serving.articles.annotator import Annotator
 from newsmill.serving.interleaving import Trial, reader_key
 from newsmill.serving.stores.valkey_store import ValkeyStore
 from newsmill.serving.stores.votes import SharedVotes

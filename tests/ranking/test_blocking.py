@@ -1,8 +1,8 @@
 import pyarrow as pa
 import pytest
 
-from newsmill.ranking.blocking import COLUMNS, broken_rules
 from newsmill.ranking.rules import RuleSettings
+from newsmill.ranking.steering.blocking import COLUMNS, broken_rules
 
 
 @pytest.mark.parametrize(

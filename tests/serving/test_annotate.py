@@ -7,7 +7,7 @@ import pytest
 
 from integration.servers import wait_for
 from live_site import click
-from newsmill.serving.annotator import Annotator
+from newsmill.serving.articles.annotator import Annotator
 from newsmill.serving.http.routes import annotating
 
 TEXT = "The river rose overnight. The flood of the river closed the bridge. A bridge was shut."

@@ -8,7 +8,7 @@ import pytest
 from integration.servers import wait_for
 from live_site import READERS, article, click, shown
 from newsmill.serving import checkpoints, following
-from newsmill.serving.annotator import Annotator
+from newsmill.serving.articles.annotator import Annotator
 from newsmill.serving.published import Published
 from newsmill.warehouse.event_log.log_files import listed
 from small_site import LATER, command, publish_again

@@ -16,9 +16,9 @@ import uvicorn
 from live_site import Server, Site, article, click, shown
 from newsmill.cli.arguments import parse
 from newsmill.cli.serving import prepared
+from newsmill.serving.articles.texts import Embedder
 from newsmill.serving.http import connection
 from newsmill.serving.server_state import MAX_UNKNOWN_IDS
-from newsmill.serving.texts import Embedder
 from small_site import copy_of
 
 MAX_SECONDS, MAX_GROWTH_MB = 20, 150

@@ -25,7 +25,7 @@ from newsmill.ranking.scorer import Scorer, Scoring
 from newsmill.ranking.signals import SIGNALS
 from newsmill.ranking.state.state import State
 from newsmill.releases import publisher
-from newsmill.serving.annotator import Annotator
+from newsmill.serving.articles.annotator import Annotator
 from newsmill.serving.published import Published
 from newsmill.warehouse.markers import microseconds
 from newsmill.warehouse.readers.identities import links

@@ -10,7 +10,7 @@ import pytest
 
 from indexed import drop_index
 from live_site import Site, click
-from newsmill.serving import searcher
+from newsmill.serving.articles import searcher
 from newsmill.serving.http.tokens import TOKEN_VARIABLE
 from newsmill.warehouse.databases import Shards
 from newsmill.warehouse.schemas import BLOCKED, TOPIC_TREE

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from newsmill.jobs.articles.articles import articles
 from newsmill.pipeline.frames import collect, conform
-from newsmill.serving.article import Versions
+from newsmill.serving.articles.article import Versions
 from newsmill.warehouse.decisions.versions import VERSION_FACTS
 from newsmill.warehouse.schemas import ARTICLE_VERSIONS
 

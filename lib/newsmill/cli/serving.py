@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from newsmill.cli.words import warehouse_of
 from newsmill.errors import InputError
-from newsmill.ranking.exploration import ExplorationSettings
+from newsmill.ranking.steering.exploration import ExplorationSettings
 from newsmill.releases.delivery.settings import PASSWORD_VARIABLE, DeliverySettings
 from newsmill.releases.formatting import moment
 from newsmill.releases.upkeep import stored_settings

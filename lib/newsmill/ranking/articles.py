@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from newsmill.ranking.label_masks import LabelMasks
 from newsmill.ranking.labels import Labels
 from newsmill.ranking.state.numbering import Growing, Numbering, with_room
+from newsmill.ranking.steering.label_masks import LabelMasks
 from newsmill.warehouse.among import Among
 from newsmill.warehouse.columns import flatten, owners, to_hours, to_matrix
 from newsmill.warehouse.decisions import reasons

@@ -16,7 +16,7 @@ from newsmill.ranking.state.article_counts import ArticleCounts
 from newsmill.ranking.state.counter import HORIZON
 from newsmill.ranking.state.histories import HOUR, Histories
 from newsmill.ranking.state.state import State
-from newsmill.ranking.steering import boosted
+from newsmill.ranking.steering.placing import boosted
 from newsmill.settings import Settings
 from newsmill.warehouse.columns import Column
 from newsmill.warehouse.schemas import ARTICLE_VECTORS, RECOMMENDATIONS, TEXT

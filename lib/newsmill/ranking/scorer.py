@@ -8,17 +8,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from newsmill.ranking import dislikes, fatigue, features
+from newsmill.ranking import features
 from newsmill.ranking.blend import BLEND, Blend, Purpose, Trees, from_arrays
 from newsmill.ranking.compiled import compiled
-from newsmill.ranking.fatigue import FatigueSettings
 from newsmill.ranking.readers import Pairs, Readers
 from newsmill.ranking.reasons import explain
 from newsmill.ranking.rules import ListSettings, Picker, RuleSettings
 from newsmill.ranking.signals import SIGNALS
 from newsmill.ranking.signals.signal import Signal
 from newsmill.ranking.snapshot import SILENT_HOURS, Snapshot
-from newsmill.ranking.steering import Placed
+from newsmill.ranking.steering import dislikes, fatigue
+from newsmill.ranking.steering.fatigue import FatigueSettings
+from newsmill.ranking.steering.placing import Placed
 from newsmill.ranking.weights import WeightSettings, contributions
 from newsmill.settings import Section, Settings
 from newsmill.warehouse.schemas import HALF_LIFE_HOURS

@@ -22,10 +22,10 @@ from newsmill.errors import NewsmillError
 from newsmill.ranking.state.events import Click
 from newsmill.ranking.state.reader_table import ReaderTable
 from newsmill.ranking.state.state import COUNTERS, State
+from newsmill.serving.articles.texts import TextFeatures
 from newsmill.serving.clock import Clock
 from newsmill.serving.published import Published
 from newsmill.serving.server_state import ServerState
-from newsmill.serving.texts import TextFeatures
 from newsmill.warehouse.event_log.log_files import kind_of
 from newsmill.warehouse.event_log.log_lines import STATED
 from newsmill.warehouse.event_log.log_reader import Spans

@@ -9,15 +9,15 @@ import numpy as np
 
 from newsmill.ranking.blend import Purpose
 from newsmill.ranking.candidates import CandidateSettings, Chooser, Moment
-from newsmill.ranking.exploration import Explored, Explorer
 from newsmill.ranking.readers import Readers
 from newsmill.ranking.related import related
 from newsmill.ranking.scorer import FirstPass, Scorer, Scoring
 from newsmill.ranking.state.article_counts import ArticleCounts
 from newsmill.ranking.state.histories import EVENT, HOUR, Histories
 from newsmill.ranking.state.state import State
-from newsmill.ranking.steering import Placed, boosted
-from newsmill.serving.article_index import ArticleIndex
+from newsmill.ranking.steering.exploration import Explored, Explorer
+from newsmill.ranking.steering.placing import Placed, boosted
+from newsmill.serving.articles.article_index import ArticleIndex
 from newsmill.serving.published import Published
 from newsmill.serving.settings import BLEND, FIXED
 from newsmill.warehouse.steering.filters import EVERYTHING, Filter

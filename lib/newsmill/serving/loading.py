@@ -7,12 +7,13 @@ from functools import cache
 
 import numpy as np
 
-from newsmill.ranking import exploration
 from newsmill.ranking.candidates import Moment
 from newsmill.ranking.state.histories import EVENT, HOUR, Histories
 from newsmill.ranking.state.reader_table import ReaderTable
 from newsmill.ranking.state.state import SECTIONS, State
+from newsmill.ranking.steering import exploration
 from newsmill.serving import checkpoints, memory
+from newsmill.serving.articles.texts import Analysed
 from newsmill.serving.clock import wall
 from newsmill.serving.events import numbered
 from newsmill.serving.history_files import HistoryFiles
@@ -21,7 +22,6 @@ from newsmill.serving.published import Published
 from newsmill.serving.server_state import ServerState
 from newsmill.serving.stores.stream import EventStream
 from newsmill.serving.stores.valkey_store import StoreDown, ValkeyStore
-from newsmill.serving.texts import Analysed
 from newsmill.settings import Settings
 from newsmill.warehouse.event_log import log_lines
 from newsmill.warehouse.event_log.log_files import Chunk

@@ -10,8 +10,8 @@ from newsmill.ranking.state.article_counts import TO_HOURLY, ArticleCounts
 from newsmill.ranking.state.events import Click
 from newsmill.ranking.state.histories import to_times
 from newsmill.ranking.state.state import State
-from newsmill.serving.article import arrival
-from newsmill.serving.article_index import ArticleIndex
+from newsmill.serving.articles.article import arrival
+from newsmill.serving.articles.article_index import ArticleIndex
 from newsmill.serving.clock import Clock
 from newsmill.serving.events import Timed, clicks_in, link_of, named_in, numbered
 from newsmill.serving.lists import Lists

@@ -13,9 +13,10 @@ from functools import partial
 from typing import Any
 
 from newsmill.ranking.candidates import Moment
-from newsmill.ranking.exploration import ExplorationSettings, Explorer, Offers
 from newsmill.ranking.state.histories import Histories
+from newsmill.ranking.steering.exploration import ExplorationSettings, Explorer, Offers
 from newsmill.serving import checkpoints
+from newsmill.serving.articles.texts import Analysed, TextFeatures, version_key
 from newsmill.serving.checkpoints import Checkpoint
 from newsmill.serving.clock import wall
 from newsmill.serving.events import link_of, shows_interest
@@ -26,7 +27,6 @@ from newsmill.serving.loading import Loaded, Loader, learn_features
 from newsmill.serving.stores.stream import Message, joined
 from newsmill.serving.stores.valkey_store import StoreDown
 from newsmill.serving.stores.votes import ProcessVotes, SharedVotes
-from newsmill.serving.texts import Analysed, TextFeatures, version_key
 from newsmill.warehouse.event_log import log_lines, request_ids
 from newsmill.warehouse.event_log.log_files import Chunk, writer_of
 from newsmill.warehouse.event_log.log_reader import Event, Kind, LogWriter

@@ -10,8 +10,8 @@ from pyspark.sql import functions as F
 
 from newsmill.pipeline.frames import map_batches, or_empty, with_missing
 from newsmill.pipeline.job import Context, NothingToDo, job
-from newsmill.ranking import blocking
 from newsmill.ranking.rules import RuleSettings
+from newsmill.ranking.steering import blocking
 from newsmill.settings import Settings
 from newsmill.warehouse.schemas import ARTICLE_COUNTS, ARTICLES, BLOCKED, LABEL_FIELDS
 

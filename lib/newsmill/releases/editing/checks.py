@@ -158,8 +158,8 @@ class Checks:
     def _broken_rule(self, name: str, standing: Standing) -> str | None:
         """The table `blocked` knows near-duplicates, but no article that came after the release."""
         # These load numba, which a takedown must not wait for.
-        from newsmill.ranking.blocking import broken_rule
         from newsmill.ranking.rules import RuleSettings
+        from newsmill.ranking.steering.blocking import broken_rule
 
         for row in self._view.rows(BLOCKED.name, ["rule"], "article_id", [name]):
             return str(row["rule"])

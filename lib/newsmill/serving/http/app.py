@@ -10,6 +10,7 @@ from fastapi.responses import Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from newsmill.errors import NewsmillError
+from newsmill.serving.articles.searcher import Searcher
 from newsmill.serving.following import Follower
 from newsmill.serving.http import openapi, refusals
 from newsmill.serving.http.bodies import Refusal
@@ -35,7 +36,6 @@ from newsmill.serving.pages import (
     preview,
     story_page,
 )
-from newsmill.serving.searcher import Searcher
 from newsmill.serving.service import Service, log
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from newsmill.serving import clock
-from newsmill.serving.article import has_text
-from newsmill.serving.article_index import ArticleIndex
+from newsmill.serving.articles.article import has_text
+from newsmill.serving.articles.article_index import ArticleIndex
 from newsmill.warehouse.decisions.rules import Statement
 from newsmill.warehouse.event_log.log_lines import POSTED, Event
 

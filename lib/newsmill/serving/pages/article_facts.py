@@ -7,8 +7,8 @@ from itertools import product
 
 import numpy as np
 
-from newsmill.serving.article import Row, arrival
-from newsmill.serving.article_index import ArticleIndex
+from newsmill.serving.articles.article import Row, arrival
+from newsmill.serving.articles.article_index import ArticleIndex
 from newsmill.serving.clock import moment
 from newsmill.serving.pages.recent_clicks import DAYS
 from newsmill.serving.pages.timelines import Period, Timeline

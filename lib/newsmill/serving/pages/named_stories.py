@@ -13,7 +13,7 @@ import numpy as np
 
 from newsmill.models.analysis.cards import Card
 from newsmill.models.text.tokens import tokens
-from newsmill.serving.archive import Archive
+from newsmill.serving.articles.archive import Archive
 
 # A name is chosen among this many articles, spread evenly over the story.
 NAME_CANDIDATES = 25

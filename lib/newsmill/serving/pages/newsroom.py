@@ -10,7 +10,8 @@ from fastapi.responses import Response
 
 from newsmill.models.analysis.cards import LABELS
 from newsmill.models.analysis.search import Query
-from newsmill.serving.archive import Archive
+from newsmill.serving.articles.archive import Archive
+from newsmill.serving.articles.searcher import Searcher
 from newsmill.serving.http import queries
 from newsmill.serving.http.bodies import Refusal
 from newsmill.serving.http.operation import HTML, Operation, text
@@ -18,7 +19,6 @@ from newsmill.serving.http.routes.search import INDEX_ERRORS, SEARCH
 from newsmill.serving.pages.overview import hourly_reads, overview
 from newsmill.serving.pages.rendering import page
 from newsmill.serving.pages.results import all_choices, results
-from newsmill.serving.searcher import Searcher
 from newsmill.serving.service import Service
 
 PATH = "newsroom"

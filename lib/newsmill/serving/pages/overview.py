@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from newsmill.models.analysis.cards import Card, key
 from newsmill.ranking.candidates import Moment
 from newsmill.ranking.state.article_counts import ArticleCounts
-from newsmill.serving.archive import Archive, recency
+from newsmill.serving.articles.archive import Archive, recency
 from newsmill.serving.pages.named_stories import NamedStory, named_stories
 from newsmill.serving.server_state import ServerState
 

@@ -20,7 +20,7 @@ from newsmill.ranking.performance.figures import KEPT_DAYS, Figures
 from newsmill.ranking.performance.tally import KINDS
 from newsmill.releases import report
 from newsmill.serving import clock
-from newsmill.serving.article_index import ArticleIndex
+from newsmill.serving.articles.article_index import ArticleIndex
 from newsmill.serving.http.bodies import Refusal
 from newsmill.serving.http.operation import HTML, Operation, text
 from newsmill.serving.live_figures import LiveFigures

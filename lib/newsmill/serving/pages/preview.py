@@ -14,6 +14,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
 from newsmill.models.analysis.cards import Card
+from newsmill.serving.articles.searcher import Searcher
 from newsmill.serving.http import queries
 from newsmill.serving.http.bodies import Refusal
 from newsmill.serving.http.operation import HTML, Operation, text, texts
@@ -21,7 +22,6 @@ from newsmill.serving.list_queries import BadQuery, ListQuery
 from newsmill.serving.pages.rendering import page
 from newsmill.serving.pages.titles import title
 from newsmill.serving.pages.visit import Visit
-from newsmill.serving.searcher import Searcher
 from newsmill.serving.service import Service
 from newsmill.warehouse.lookup import Lookup
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from newsmill.models.analysis.cards import COUNTED, Card, key
 from newsmill.models.analysis.search import COUNTS, Count, Matches, Query
 from newsmill.models.analysis.search_advice import Advice, advise
-from newsmill.serving.archive import Archive
+from newsmill.serving.articles.archive import Archive
 from newsmill.serving.pages.named_stories import UNNAMED, NamedStory, named_stories
 from newsmill.warehouse.steering.labels import without_scheme
 

@@ -12,12 +12,12 @@ from fastapi.responses import Response
 
 from newsmill.inputs.settings import InputSettings
 from newsmill.models.analysis.cards import Card
-from newsmill.serving.archive import Archive
+from newsmill.serving.articles.archive import Archive
+from newsmill.serving.articles.searcher import Searcher
 from newsmill.serving.http.bodies import Refusal
 from newsmill.serving.http.operation import HTML, Operation, text
 from newsmill.serving.pages.named_stories import named_stories
 from newsmill.serving.pages.rendering import page
-from newsmill.serving.searcher import Searcher
 from newsmill.serving.service import Service
 
 PAGE_LENGTH, MAX_BARS, ENTITIES = 50, 60, 8

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from newsmill.serving.article_index import ArticleIndex
+from newsmill.serving.articles.article_index import ArticleIndex
 from newsmill.serving.clock import moment, wall
 from newsmill.warehouse.decisions.rules import CANCELED, TIMES, WITHHELD
 

@@ -8,7 +8,8 @@ from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse, Response
 
 from newsmill.inputs.fields.statuses import DOUBT
-from newsmill.serving.article import has_text
+from newsmill.serving.articles.article import has_text
+from newsmill.serving.articles.texts import TextFeatures
 from newsmill.serving.following import Follower
 from newsmill.serving.http import answers, bodies, dating, reader_ids
 from newsmill.serving.http.bodies import (
@@ -22,7 +23,6 @@ from newsmill.serving.http.operation import (
 )
 from newsmill.serving.server_state import ServerState
 from newsmill.serving.service import Service
-from newsmill.serving.texts import TextFeatures
 from newsmill.warehouse.decisions.rules import Statement
 from newsmill.warehouse.event_log.log_lines import Event, Kind
 

@@ -8,11 +8,11 @@ from fastapi.responses import Response
 from newsmill.models.analysis.cards import COUNTED
 from newsmill.models.analysis.search import MAX_QUERY, Matches
 from newsmill.models.analysis.search_advice import advise
+from newsmill.serving.articles.searcher import MAX_SECONDS, Searcher
 from newsmill.serving.http import answers, queries
 from newsmill.serving.http.bodies import Refusal
 from newsmill.serving.http.exchange import json_answer, length_of
 from newsmill.serving.http.operation import K, Operation, Schema, text, texts
-from newsmill.serving.searcher import MAX_SECONDS, Searcher
 from newsmill.serving.service import Service
 
 

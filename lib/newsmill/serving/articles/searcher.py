@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from newsmill.errors import NewsmillError
 from newsmill.models.analysis.search import lack_of_index
 from newsmill.ranking.candidates import Moment
-from newsmill.serving.archive import Archive, Indexes
+from newsmill.serving.articles.archive import Archive, Indexes
 from newsmill.serving.http.bodies import Refusal
 from newsmill.serving.server_state import ServerState
 from newsmill.serving.service import Service, log

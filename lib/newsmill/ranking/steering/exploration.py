@@ -18,7 +18,7 @@ from newsmill.models.similarity.lsh import band_keys
 from newsmill.ranking.articles import Articles
 from newsmill.ranking.scorer import FirstPass, Listed
 from newsmill.ranking.snapshot import Snapshot
-from newsmill.ranking.steering import Placed
+from newsmill.ranking.steering.placing import Placed
 from newsmill.settings import Section
 from newsmill.warehouse.steering.labels import ANY, Label
 from newsmill.warehouse.steering.order import Boost, factors

@@ -5,10 +5,10 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from newsmill.ranking.dislikes import MOST_HALVINGS
 from newsmill.ranking.readers import Readers
 from newsmill.ranking.state.event_kinds import OPEN
 from newsmill.ranking.state.histories import HOUR
+from newsmill.ranking.steering.dislikes import MOST_HALVINGS
 from newsmill.settings import Section
 
 # The latest showing may still be on the screen, so one alone changes nothing.

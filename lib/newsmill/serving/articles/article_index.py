@@ -8,15 +8,15 @@ import pyarrow as pa
 
 from newsmill.inputs.settings import InputSettings
 from newsmill.ranking.articles import LABELLED, Articles
-from newsmill.ranking.blocking import broken_rule
 from newsmill.ranking.rules import RuleSettings
 from newsmill.ranking.state.numbering import Numbering
-from newsmill.serving import article
-from newsmill.serving.annotator import Annotator
-from newsmill.serving.article import Article, Row, Versions
+from newsmill.ranking.steering.blocking import broken_rule
+from newsmill.serving.articles import article
+from newsmill.serving.articles.annotator import Annotator
+from newsmill.serving.articles.article import Article, Row, Versions
+from newsmill.serving.articles.texts import Copies, TextFeatures, version_key
 from newsmill.serving.clock import CURRENT_HOURS, hours, moment, wall
 from newsmill.serving.published import Published
-from newsmill.serving.texts import Copies, TextFeatures, version_key
 from newsmill.warehouse.decisions.rules import CANCELED, Statement
 from newsmill.warehouse.schemas import RESTRICTIONS
 

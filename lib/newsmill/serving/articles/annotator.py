@@ -20,9 +20,9 @@ from newsmill.models.analysis.topic_classifier import Classifier, Inputs
 from newsmill.models.analysis.topic_tree import Prediction, TopicSettings
 from newsmill.models.analysis.topic_vote import Voter
 from newsmill.models.text.words import TEXT_FIELDS, VocabularySettings, WordSplitter
-from newsmill.serving.article import Row
+from newsmill.serving.articles.article import Row
+from newsmill.serving.articles.texts import Bands, Embedder, TextFeatures
 from newsmill.serving.published import Published
-from newsmill.serving.texts import Bands, Embedder, TextFeatures
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from newsmill.models.analysis.search_terms import Stems
 from newsmill.models.analysis.topic_tree import TopicTree
 from newsmill.models.text.tags import base_language
 from newsmill.models.text.words import VocabularySettings
-from newsmill.serving.article_index import ArticleIndex
+from newsmill.serving.articles.article_index import ArticleIndex
 from newsmill.serving.published import Published
 from newsmill.warehouse.event_log.log_lines import Event
 from newsmill.warehouse.schemas import SEARCH_INDEX, TOPIC_TREE

@@ -9,7 +9,7 @@ from newsmill.models.similarity.copies import HOURS_BY_SHINGLES, band_rows, buck
 from newsmill.models.text.shingles import shingles
 from newsmill.models.text.words import TEXT_FIELDS, VocabularySettings, WordSplitter
 from newsmill.ranking.state.numbering import Growing, Numbering
-from newsmill.serving.article import Row, arrival
+from newsmill.serving.articles.article import Row, arrival
 from newsmill.serving.published import Published
 from newsmill.settings import RunSettings
 from newsmill.warehouse.columns import flatten

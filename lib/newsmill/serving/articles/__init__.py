@@ -1,0 +1,1 @@
+"""The articles as the server knows them: their versions, their analysis, and the search."""
