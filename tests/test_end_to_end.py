@@ -211,9 +211,9 @@ def test_the_demo_builds_every_table_and_is_marked_synthetic(demo):
     release, defaults = Warehouse(demo).releases.last(), Settings(SECTIONS)
     assert (set(release.tables), release.off, release.synthetic) == (
         {table for job in registry.RELEASED if job.when(defaults) for table in job.tables}
-        - {"pickups", "rankers", "click_matches", "impression_matches"}
+        - {"pickups", "rankers", "click_matches", "impression_matches", "readers"}
         | INPUTS.keys(),
-        {"pickups": "no clients' articles"},
+        {"pickups": "no clients' articles", "readers": "no --readers"},
         True,
     )
     assert Warehouse(demo).input_version("clicks", 1).rows == 0

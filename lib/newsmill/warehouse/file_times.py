@@ -51,10 +51,10 @@ def row_groups_during(
     def overlaps(first: int, last: int) -> bool:
         return any(first <= end and start <= last for start, end in spans)
 
-    schema = warehouse.selected(version, columns)
     for path, own in file_times(warehouse, version, saves=False).items():
         if not any(overlaps(*span) for span in own.spans):
             continue
+        schema = warehouse.selected(version, columns)
         with warehouse.open(version, path) as stream:
             parquet = pq.ParquetFile(stream)
             for group, bounds in enumerate(column_ranges(parquet, str(version.time_column))):

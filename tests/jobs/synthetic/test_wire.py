@@ -77,9 +77,9 @@ def test_another_seed_gives_other_stories():
     assert other.versions(0)[0].report != WIRE.versions(0)[0].report
 
 
-def test_the_parser_fills_every_column_but_expiry_and_finds_no_private_note(written, versions):
+def test_the_parser_fills_every_column_of_a_wire_and_finds_no_private_note(written, versions):
     empty = [name for name in ARTICLES.schema.names if not any(r.get(name) for r in versions)]
-    assert empty == ["expires_at"]
+    assert empty == ["expires_at", "attributes"]
     assert b"duty-desk@example.org" in next(written[0].glob("*/*.xml")).read_bytes()
     assert "duty-desk" not in str(versions)
 

@@ -27,5 +27,6 @@ def without_texts(table: str, rows: pa.Table, canceled: pa.Array) -> pa.Table:
         kind = rows[name].type
         blank = pa.scalar([] if pa.types.is_list(kind) else None, kind)
         place = rows.schema.get_field_index(name)
-        rows = rows.set_column(place, rows.field(place), pc.if_else(is_canceled, blank, rows[name]))
+        has_text = pc.and_(is_canceled, rows[name].is_valid())
+        rows = rows.set_column(place, rows.field(place), pc.if_else(has_text, blank, rows[name]))
     return rows
