@@ -34,6 +34,8 @@ TINY = {
     "blend.trees": 3,
     "evaluation.moments": 2,
     "relevance.targets": ["Brimdale"],
+    "inputs.article_attributes": ["paid"],
+    "placements.letter": {"length": 3, "audience": ["letter:true"], "without": ["paid:true"]},
 }
 TOWNS = {"Brimdale": "good", "Corvale": "bad"}
 
@@ -57,6 +59,7 @@ def story(number, rng):
         "headline": f"Story {number}",
         "category": f"section-{number % 2}",
         "language": "en",
+        "paid": number % 3 == 0,
         "body": f"{town} has {news} news. It is {words}.",
     }
 
@@ -91,21 +94,28 @@ def build(folder):
     ]
     clicks[-1] |= {"anonymous_id": "browser", "dwell_seconds": 3}
     log = write(folder / "clicks.jsonl", clicks)
-    newsmill.run(
-        warehouse, articles=wire, clicks=log, until=NOW, settings=TINY, **resources(folder)
-    )
+    readers = write(folder / "readers.jsonl", [{"user_id": "u1", "letter": True}])
+    inputs = {"articles": wire, "clicks": log, "readers": readers, **resources(folder)}
+    newsmill.run(warehouse, until=NOW, settings=TINY, **inputs)
     main(["forget", "u0", "-w", str(warehouse)])
     takedown = write(folder / "late.jsonl", [{"id": "a1", "status": "canceled", "updated_at": NOW}])
     with Site(Warehouse(warehouse), folder) as site:
         server = site.serve()
         # The refresh takes in the first event. The others are in the log alone.
-        server.post("clicks", click("early", "a2", -1))
+        quoted = {"request_id": server.answer("early")["request_id"]}
+        server.post("clicks", click("early", "a2", -1) | quoted)
         newsmill.refresh(warehouse, articles=takedown)
         server.post("clicks", click("late", "a3", 1))
         server.post("impressions", shown("late", ["a5", "a7"], 1, clicked=["a5"]))
         posted = {"article_id": "posted", "headline": "Ferry sails", "published_at": NOW}
         server.post("articles", posted | {"updated_at": NOW})
         server.send("users/late/aliases", {"alias": "phone"}).raise_for_status()
+        stated = {"attributes": {"letter": True}}
+        server.client.put("/users/late", json=stated).raise_for_status()
+        steering = {"placement": "letter", "who": "night desk"}
+        pin = {"position": 2, "until": "2199-01-01T00:00:00Z", **steering}
+        server.client.put("/pins/a4", json=pin).raise_for_status()
+        server.client.put("/boosts/id:a5", json={"factor": 2, **steering}).raise_for_status()
     main(["withdraw", "a38", "-w", str(warehouse)])
     main(["clean", "-w", str(warehouse)])
     with Site(Warehouse(warehouse), folder) as site:

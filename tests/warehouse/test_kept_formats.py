@@ -71,6 +71,11 @@ def test_it_takes_aliases_and_bounces_and_then_shuts_its_own_release_out(spark, 
     assert json.loads((kept / "warehouse.json").read_text()) == {"format": 2}
 
 
+def body(lead, letters):
+    """Give a text like the archives' own."""
+    return f"{lead}. It is {' '.join(f'word{letter}' for letter in letters)}."
+
+
 def exported(kept, capsys):
     """Export every table that has rows, and give them."""
     warehouse, found = Warehouse(kept), {}
@@ -144,7 +149,11 @@ def test_its_log_index_and_analysis_are_served(kept, tmp_path):
         assert server.get("/search", q="ferry")["items"][0]["article_id"] == "posted"
         found = server.get("/search", q='"bad news"', entity="Corvale", k=100)["items"]
         assert {item["article_id"] for item in found} == {f"a{n}" for n in range(3, 40, 2)}
-        text = {"text": "Brimdale had a good day of worda and wordb.", "language": "en"}
+        text = {
+            "headline": "Story",
+            "text": body("Brimdale has good news", "abcdefghij"),
+            "language": "en",
+        }
         notes = server.send("annotate", text).json()
     assert [link["entity"] for link in notes["entities"]] == ["Brimdale"]
     assert (notes["topic"]["name"], notes["story"]["story_id"]) == ("section-0", stories["a0"])
@@ -153,7 +162,15 @@ def test_its_log_index_and_analysis_are_served(kept, tmp_path):
 
 @pytest.mark.parametrize("kept", SERVED, indirect=True)
 def test_its_log_is_taken_in_once_and_its_models_analyse_new_articles(spark, kept, tmp_path):
-    wire = [{"id": "new", "published_at": NOW, "language": "en", "body": "Corvale is bad."}]
+    wire = [
+        {
+            "id": "new",
+            "published_at": NOW,
+            "language": "en",
+            "body": body("Corvale has bad news", "qrstuvwxyz"),
+            "headline": "Story",
+        }
+    ]
     articles = write(tmp_path / "wire.jsonl", wire)
     results = newsmill.refresh(kept, articles=articles, until=LATER, quiet=True)
     reads = results.table("reads").query("user_id in ('early', 'late')")
@@ -175,3 +192,15 @@ def test_its_aliases_and_takedowns_hold(kept, tmp_path):
         # The eleventh read was a bounce.
         assert (server.reads("browser"), len(server.reads("u99"))) == (server.reads("u99"), 10)
         assert {"a36", "a38"} & set(server.ids()) == {"a36"}
+
+
+@pytest.mark.parametrize("kept", ["2"], indirect=True)
+def test_its_attributes_placements_and_pins_hold(kept, tmp_path):
+    stored = newsmill.open(kept).recommend("u1", placement="letter")["article_id"].tolist()
+    with Site(Warehouse(kept), tmp_path) as site:
+        server = site.serve()
+        live = server.ids("u1", placement="letter", k=3)
+        assert server.get("/users/late")["attributes"] == ["letter:true"]
+    for listed in (stored, live):
+        assert (len(listed), listed[1]) == (3, "a4")
+        assert not {f"a{number}" for number in range(0, 40, 3)} & set(listed)
