@@ -101,6 +101,17 @@ class Results:
         log.follow()
         return pd.DataFrame(map(dict, log.all), columns=list(Decision.model_fields))
 
+    def runs(self) -> pd.DataFrame:
+        """Give every run that `clean` has kept, published or not, oldest first.
+
+        Beside its status, release and the blend's headline scores, each has three dicts:
+        `settings` by `section.key`, `metrics` by `protocol/model/metric`, and `lineage`, which has
+        each table's `version`, and the `run`, `code` and `inputs` that built it.
+        """
+        from newsmill.releases.run_list import runs
+
+        return runs(self._warehouse)
+
     def _lookup(self) -> Lookup:
         from newsmill.warehouse.lookup import Lookup
 
@@ -219,7 +230,7 @@ def refresh(
 
 def compare(
     warehouse: Address,
-    *files: Address,
+    *files: Address | Mapping[str, Any],
     until: date | str | None = None,
     conf: Address | Iterable[Address] = (),
     settings: Mapping[str, Any] | None = None,
@@ -227,23 +238,45 @@ def compare(
 ) -> pd.DataFrame:
     """Do what `newsmill compare` does on the stored inputs, and give the metrics.
 
-    With two settings files, the column `settings` says to which a row belongs.
+    Each of `files` is a settings file, or a dict such as `{"plsi.classes": 16}`. Each is compared
+    with the first, and a single one with the settings that it lies over.
+
+    The column `settings` then says to which a row belongs. `difference` is its value less the
+    first's, with a paired 95% interval from `difference_low` to `difference_high`. `detectable` is
+    the gain that this log would show four times in five. These three are NaN where the requests
+    differ, or are too few.
     """
     from newsmill.releases import comparison
     from newsmill.releases.terminal import Terminal
     from newsmill.releases.watching import watched
 
-    terminal, shared = Terminal(live=False, quiet=quiet), _listed(conf)
+    terminal, shared = Terminal(live=False, quiet=quiet, once=True), _listed(conf)
     store, chosen = _opened(warehouse, shared, settings)
     if not files:
         with watched(store, chosen, terminal) as run_session:
             return comparison.user_models(run_session, [], until).metrics.to_pandas()
-    sides = {file: _opened(warehouse, [*shared, file], settings)[1] for file in _listed(files)}
+    sides = comparison.named([_side(warehouse, shared, own, settings) for own in files], chosen)
     comparison.differing(sides)
     with watched(store, next(iter(sides.values())), terminal) as run_session:
-        return comparison.stacked(
-            comparison.settings_files(run_session, sides, [], until)
-        ).to_pandas()
+        return comparison.stacked(comparison.settings_files(run_session, sides, [], until))
+
+
+def _side(
+    warehouse: Address, conf: list[str], own: object, changes: Mapping[str, Any] | None
+) -> tuple[str, Settings]:
+    """Give the name and the settings of one side of a comparison."""
+    from newsmill.releases.comparison import BASE
+
+    if isinstance(own, str | os.PathLike):
+        return os.fspath(own), _opened(warehouse, [*conf, os.fspath(own)], changes)[1]
+    if not isinstance(own, Mapping):
+        raise InputError("Give compare each settings file or dict as an argument of its own.")
+    flat: dict[str, Any] = {}
+    for name, value in own.items():
+        is_section = "." not in name and isinstance(value, Mapping)
+        flat |= {f"{name}.{key}": v for key, v in value.items()} if is_section else {name: value}
+    label = ", ".join(f"{name}={value}" for name, value in flat.items()) or BASE
+    return label, _opened(warehouse, conf, {**flat, **(changes or {})})[1]
 
 
 def _opened(

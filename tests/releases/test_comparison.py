@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from rich.console import Console
@@ -11,8 +12,10 @@ from newsmill.cli.app import main
 from newsmill.cli.comparing import print_user_models
 from newsmill.jobs import registry
 from newsmill.jobs.collaborative.plsi import PlsiSettings
-from newsmill.pipeline.job import job
+from newsmill.jobs.evaluation import pairing
+from newsmill.pipeline.job import Context, job
 from newsmill.pipeline.warm_start import WarmStartSettings
+from newsmill.ranking.replay.moments import Requests
 from newsmill.releases.comparison import Comparison
 from newsmill.warehouse.schemas import METRICS
 from newsmill.warehouse.store import Warehouse
@@ -20,8 +23,10 @@ from newsmill.warehouse.store import Warehouse
 START = datetime(2025, 3, 1, tzinfo=UTC)
 
 
-@job(METRICS)
-def evaluation(holdout: pa.Table, settings: PlsiSettings, warm: WarmStartSettings) -> pa.Table:
+@job(METRICS, pairing.GROUP_METRICS)
+def evaluation(
+    holdout: pa.Table, settings: PlsiSettings, warm: WarmStartSettings, context: Context
+) -> tuple[pa.Table, pa.Table]:
     # The figures below hold only if neither side may start from a published model.
     value = settings.classes / 100 + warm.enabled
     rows = [
@@ -31,7 +36,14 @@ def evaluation(holdout: pa.Table, settings: PlsiSettings, warm: WarmStartSetting
         ("lists", "signal: plsi", "ndcg@10", value / 2, None, None),
         ("lists", "signal: plsi", "mrr", value / 2, None, None),
     ]
-    return pa.table(list(map(list, zip(*rows, strict=True))), schema=METRICS.schema)
+    # Five moments score 0.8, 0.9, 1, 1.1 and 1.2 times the value. 50 classes ask other readers.
+    readers = np.arange(1000) + (settings.classes == 50)
+    moments = [Requests("lists", now, readers, np.full(1000, now)) for now in range(5)]
+    groups = pairing.GroupSums()
+    for moment in moments:
+        groups.add(moment, "blend", {"ndcg@10": np.full(1000, value * (0.8 + moment.now / 10))})
+    context.counters[pairing.DIGEST] = pairing.digest(moments)
+    return pa.table(list(map(list, zip(*rows, strict=True))), schema=METRICS.schema), groups.table()
 
 
 @pytest.fixture
@@ -56,11 +68,15 @@ def test_two_files_are_judged_on_one_split_and_nothing_is_published(folder, spar
     assert "plsi.classes 20 30" in printed
     # Half of the 2,000 minutes are held out, and 15% of those judge.
     assert "Both are judged on the log from 2025-03-02 06:50:00 UTC." in printed
-    assert [line for line in printed if line.startswith("lists")] == [
-        "lists blend ndcg@10 0.200 ±.010 0.300 ±.010 +0.100",
+    assert [line for line in printed if line.startswith("lists ")] == [
+        # The moments' differences have a standard error of 0.00707, and t is 2.776.
+        "lists blend ndcg@10 0.200 ±.010 0.300 ±.010 +0.100 ±.020",
         "lists blend coverage 0.500 0.500 +0.000",
         "lists signal: plsi ndcg@10 0.100 0.150 +0.050",
     ]
+    assert "lists, ndcg@10: B is better. This log could show a gain of 0.0263 (13.1%)." in printed
+    assert " ".join(printed).count("pickups") == 1
+    assert sum(line.startswith(("✓ reads", "· reads")) for line in printed) == 1
     assert Warehouse("warehouse").releases.last() is None
 
     frame = newsmill.compare("warehouse", "a.toml", folder / "b.toml", quiet=True)
@@ -70,6 +86,23 @@ def test_two_files_are_judged_on_one_split_and_nothing_is_published(folder, spar
         [f"{folder}/b.toml", 0.3],
     ]
 
+    # The second call built nothing, and its runs have their metrics all the same.
+    runs = newsmill.open("warehouse").runs().dropna(subset="lists ndcg@10")
+    assert [own["plsi.classes"] for own in runs["settings"]] == [20, 30, 20, 30]
+    assert list(runs["lists ndcg@10"]) == [0.2, 0.3, 0.2, 0.3]
+
+    sides = {"plsi.classes": 20}, {"plsi": {"classes": 40}}, {"plsi.classes": 50}
+    frame = newsmill.compare("warehouse", *sides)
+    blend = frame.query("model == 'blend' and metric == 'ndcg@10'").set_index("settings")
+    found = blend[["difference", "difference_low", "difference_high"]]
+    assert list(found.loc["plsi.classes=40"]) == pytest.approx([0.2, 0.1607, 0.2393], abs=1e-4)
+    assert list(found.loc["plsi.classes=50"]) == pytest.approx([0.3, np.nan, np.nan], nan_ok=True)
+    said = " ".join(capsys.readouterr().out.split())
+    assert "plsi.classes=20 and plsi.classes=50 were judged on different requests" in said
+
+    alone = newsmill.compare("warehouse", "b.toml", conf="a.toml", quiet=True)
+    assert alone.groupby("settings")["value"].first().to_dict() == {"(base)": 0.2, "b.toml": 0.3}
+
     with pytest.raises(newsmill.InputError, match="Nothing can be compared: no articles"):
         newsmill.compare("warehouse", quiet=True)
 
@@ -77,8 +110,8 @@ def test_two_files_are_judged_on_one_split_and_nothing_is_published(folder, spar
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["a.toml"], "Give two different settings files"),
-        (["a.toml", "b.toml", "c.toml"], "Give two different settings files"),
+        (["a.toml", "a.toml"], "a.toml is given twice"),
+        (["a.toml", "b.toml", "c.toml"], "a.toml and c.toml differ in holdout.hours"),
         (["a.toml", "missing.toml"], "missing.toml: No such file"),
         (["a.toml", "b.toml", "--set", "plsi.classes=5"], "come to the same settings"),
         (["a.toml", "c.toml"], "a.toml and c.toml differ in holdout.hours"),

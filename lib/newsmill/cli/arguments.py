@@ -229,16 +229,20 @@ def grammar() -> ArgumentParser:
         "--out", required=True, metavar="FILE", help="a .parquet, .csv or .jsonl file"
     )
 
-    compare = command("compare", "score the user models, or two settings files; publish nothing")
+    compare = command("compare", "score the user models, or settings files; publish nothing")
     compare.add_argument(
-        "files", nargs="*", metavar="FILE", help="two TOML files of settings, or none"
+        "files", nargs="*", metavar="FILE", help="TOML files; each is compared with the first"
     )
     add_inputs(compare)
 
     export = command("export", "write a published table as one file")
     export.add_argument("table", metavar="TABLE", help="one of those that build --list names")
     export.add_argument("file", metavar="FILE", help="a .parquet, .csv or .jsonl file")
-    export.add_argument("--latest", action="store_true", help="the newest built, published or not")
+    which = export.add_mutually_exclusive_group()
+    which.add_argument("--latest", action="store_true", help="the newest built, published or not")
+    which.add_argument(
+        "--release", type=int, metavar="N", help="an older release, with today's takedowns"
+    )
 
     show = command("show", "print a reader's history and list, with reasons")
     show.add_argument("user", metavar="USER", help="the reader's id")

@@ -1,9 +1,12 @@
-"""The command that compares the user models, or two settings files."""
+"""The command that compares the user models, or settings files."""
 
 import json
 from argparse import Namespace
+from string import ascii_uppercase
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from rich.console import Console
 from rich.table import Column, Table
 
@@ -11,6 +14,7 @@ from newsmill.cli.options import inputs_of, opened, settings_of
 from newsmill.cli.words import command_line
 from newsmill.jobs.neural.readers.user_model import UserModelSettings
 from newsmill.ranking.replay.metrics import HEADLINES
+from newsmill.ranking.scorer import FIXED, LEARNED
 from newsmill.releases import comparison
 from newsmill.releases.comparison import Comparison
 from newsmill.releases.formatting import moment, printable
@@ -24,7 +28,7 @@ Figures = dict[tuple[str, str, str], dict[str, Any]]
 
 
 def compare(arguments: Namespace) -> None:
-    (_settings_files if arguments.files else _user_models)(arguments, Terminal())
+    (_settings_files if arguments.files else _user_models)(arguments, Terminal(once=True))
 
 
 def _user_models(arguments: Namespace, terminal: Terminal) -> None:
@@ -38,13 +42,15 @@ def _user_models(arguments: Namespace, terminal: Terminal) -> None:
 
 
 def _settings_files(arguments: Namespace, terminal: Terminal) -> None:
+    files = comparison.named([(file, [file]) for file in arguments.files], [])
     given = {
-        f: Namespace(**{**vars(arguments), "conf": [*arguments.conf, f]}) for f in arguments.files
+        name: Namespace(**{**vars(arguments), "conf": [*arguments.conf, *own]})
+        for name, own in files.items()
     }
     # Validate the files before a warehouse is created.
     differing = comparison.differing({file: settings_of(own) for file, own in given.items()})
     sides = {file: _opened(own)[1] for file, own in given.items()}
-    with watched(_opened(arguments)[0], sides[arguments.files[0]], terminal) as run_session:
+    with watched(_opened(arguments)[0], next(iter(sides.values())), terminal) as run_session:
         results = comparison.settings_files(
             run_session, sides, inputs_of(arguments), arguments.until
         )
@@ -57,7 +63,7 @@ def _opened(arguments: Namespace) -> tuple[Warehouse, Settings]:
 
 
 def print_user_models(console: Console, result: Comparison, chosen: str) -> None:
-    figures = _figures(result)
+    figures = _figures(result.metrics)
     protocol = next(iter(figures))[0]
     among = "the articles shown" if protocol == "impressions" else "articles that were live"
     console.print(
@@ -79,36 +85,66 @@ def print_user_models(console: Console, result: Comparison, chosen: str) -> None
 
 
 def print_settings_files(
-    console: Console, differing: dict[str, tuple[Any, Any]], results: dict[str, Comparison]
+    console: Console, differing: dict[str, list[Any]], results: dict[str, Comparison]
 ) -> None:
+    letters = dict(zip(results, map(_letter, range(len(results))), strict=True))
     table = Table("Setting", box=None, pad_edge=False)
-    for letter, file in zip("AB", results, strict=True):
+    for file, letter in letters.items():
         table.add_column(f"{letter}: {printable(file)}", overflow="fold")
     for name, values in differing.items():
-        table.add_row(name, *(printable(json.dumps(v, ensure_ascii=False)) for v in values))
+        cells = (printable(json.dumps(v, ensure_ascii=False)) for v in values)
+        table.add_row(printable(name), *cells)
     console.print("", table, sep="\n")
-
-    first, second = map(_figures, results.values())
-    table = _table(["Protocol", "Model", "Metric"], ["A", "B", "B − A"])
-    for key in _worth_showing(first, second):
-        a, b = first.get(key), second.get(key)
-        both = a and b and None not in (a["value"], b["value"])
-        change = f"{b['value'] - a['value']:+.3f}" if a and b and both else ""
-        table.add_row(*key, _figure(a), _figure(b), change)
     start = next(iter(results.values())).holdout["test_from"]
-    console.print(f"\nBoth are judged on the log from {moment(start)}.\n", style="bold")
-    console.print(table)
+    every = "Both" if len(results) == 2 else "All"
+    console.print(f"\n{every} are judged on the log from {moment(start)}.", style="bold")
+
+    rows = pa.Table.from_pandas(comparison.stacked(results))
+    first, *others = (_figures(rows.filter(pc.field("settings") == name)) for name in results)
+    for (file, letter), other in zip(list(letters.items())[1:], others, strict=True):
+        console.print(f"\n{letter}: {printable(file)}, against A", style="bold")
+        table = _table(["Protocol", "Model", "Metric"], ["A", letter, f"{letter} − A"])
+        shown = _worth_showing(first, other)
+        for key in shown:
+            a, b = first.get(key), other.get(key)
+            table.add_row(*key, _figure(a), _figure(b), _difference(b))
+        console.print(table, "", sep="\n")
+        for key in shown:
+            if key[1:] == (_served(first, other), HEADLINES[key[0]]) and key in other:
+                console.print(f"{key[0]}, {key[2]}: {_verdict(other[key], letter)}")
     console.print(
-        "\n± is half of a 95% bootstrap interval. Other models scored alike under both.",
+        "\n± is half of a 95% interval, which for a difference is paired. A gain that the log "
+        "could show is one that it would find four times in five. Other models scored alike.",
         style="dim",
     )
 
 
+def _letter(number: int) -> str:
+    return f"{ascii_uppercase[number % 26]}{number // 26 or ''}"
+
+
+def _verdict(row: dict[str, Any], letter: str) -> str:
+    gain, least = row["difference"], row["detectable"]
+    if least is None:
+        return "no paired interval, since the requests differ or are too few."
+    if gain == least == 0:
+        return "the scores are the same."
+    before = row["value"] - gain
+    found = "no clear difference"
+    if row["difference_low"] > 0 or row["difference_high"] < 0:
+        found = f"{letter} is {'better' if gain > 0 else 'worse'}"
+    share = f" ({least / before:.1%})" if before > 0 else ""
+    return f"{found}. This log could show a gain of {least:.4f}{share}."
+
+
+def _served(*sides: Figures) -> str:
+    blends = all(any(model == LEARNED for _, model, _ in side) for side in sides)
+    return LEARNED if blends else FIXED
+
+
 def _worth_showing(first: Figures, second: Figures) -> list[tuple[str, str, str]]:
     """Select all metrics of the served model, and other models' headline metrics that changed."""
-    keys = list(first | second)
-    blends = all(any(model == "blend" for _, model, _ in side) for side in (first, second))
-    listing = {"blend"} if blends else {"blend", "fixed weights"}
+    keys, listing = list(first | second), {LEARNED, _served(first, second)}
 
     def moved(key: tuple[str, str, str]) -> bool:
         headline = HEADLINES[key[0]]
@@ -119,8 +155,15 @@ def _worth_showing(first: Figures, second: Figures) -> list[tuple[str, str, str]
     return sorted(shown, key=lambda key: (protocols.index(key[0]), key[1] not in listing))
 
 
-def _figures(result: Comparison) -> Figures:
-    return {(r["protocol"], r["model"], r["metric"]): r for r in result.metrics.to_pylist()}
+def _difference(row: dict[str, Any] | None) -> str:
+    if row is None or row["difference"] is None:
+        return ""
+    interval = {"low": row["difference_low"], "high": row["difference_high"]}
+    return _figure({"value": row["difference"], **interval}, "+")
+
+
+def _figures(rows: pa.Table) -> Figures:
+    return {(r["protocol"], r["model"], r["metric"]): r for r in rows.to_pylist()}
 
 
 def _figure(row: dict[str, Any] | None, sign: str = "") -> str:

@@ -9,10 +9,11 @@ from rich.text import Text
 from newsmill.cli.words import warehouse_of
 from newsmill.errors import InputError
 from newsmill.releases.formatting import moment, printable
-from newsmill.releases.results import table_view
+from newsmill.releases.results import numbered_release, table_view
 from newsmill.releases.upkeep import reader_export
 from newsmill.warehouse import export as files
 from newsmill.warehouse.lookup import TRENDING_REASON, Lookup
+from newsmill.warehouse.records import Release
 from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import current_release
 
@@ -22,7 +23,10 @@ SHOWN_TRENDING = 10
 
 def export(arguments: Namespace) -> None:
     warehouse, console = open_warehouse(arguments)
-    release = None if arguments.latest else current_release(warehouse)
+    if arguments.release is not None:
+        release: Release | None = numbered_release(warehouse, arguments.release)
+    else:
+        release = None if arguments.latest else current_release(warehouse)
     view = table_view(warehouse, release, arguments.table)
     rows = files.export(view, arguments.table, arguments.file)
     console.print(f"{rows:,} rows of {arguments.table} are in {arguments.file}", soft_wrap=True)

@@ -19,6 +19,14 @@ from newsmill.warehouse.store import Warehouse
 from newsmill.warehouse.view import View
 
 
+def numbered_release(warehouse: Warehouse, number: int) -> Release:
+    if number in (kept := warehouse.releases.numbers()):
+        return warehouse.releases.get(number)
+    newest = f"{'…, ' * (len(kept) > 10)}{', '.join(map(str, kept[-10:]))}"
+    cure = f"It keeps: {newest}." if kept else "Publish one with newsmill run."
+    raise InputError(f"{warehouse.root.address} has no release {number}. {cure}")
+
+
 def table_view(warehouse: Warehouse, release: Release | None, name: str) -> View:
     """Give the view in which to read a table. Without a release, it is the newest built."""
     view = PublicView(warehouse, release)

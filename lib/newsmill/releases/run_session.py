@@ -158,7 +158,9 @@ class RunSession:
         """
         self._keep_desks_apart(run.commit)
         runner = Runner(self.warehouse, run, self.settings, lambda: self.spark, self.watcher)
-        return runner.build(registry.JOBS, wanted, kept or {})
+        runner.build(registry.JOBS, wanted, kept or {})
+        self.summary_writer.built(run, runner.built)
+        return runner
 
     def _store(self, inputs: Inputs) -> int:
         last = self.warehouse.commits.last_number()

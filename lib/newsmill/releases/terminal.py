@@ -18,7 +18,9 @@ QUIET_SECONDS = 30
 
 
 class Terminal(Watcher):
-    def __init__(self, live: bool = True, quiet: bool = False) -> None:
+    def __init__(self, live: bool = True, quiet: bool = False, once: bool = False) -> None:
+        """With `once`, a job is mentioned again only if it is built again."""
+        self._once = once
         self.console = Console(markup=False, highlight=False, emoji=False, quiet=quiet)
         self._live = live and self.console.is_interactive
         self._bar: Progress | None = None
@@ -55,6 +57,9 @@ class Terminal(Watcher):
 
     def finished(self, outcome: Outcome) -> None:
         self.clear()
+        known = {(o.job, o.reason) for o in self.outcomes} if self._once else ()
+        if outcome.state != "built" and (outcome.job, outcome.reason) in known:
+            return
         self.outcomes.append(outcome)
         if outcome.state in ("off", "needless"):
             return

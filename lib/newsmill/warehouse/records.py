@@ -212,4 +212,6 @@ class Summary(BaseModel):
     report: str | None = None
     log: str | None = None
     jobs: dict[str, JobSummary] = {}
+    versions: dict[int, dict[str, str]] = {}
+    """By run, the version of each table that it built or reused. `compare` makes several runs."""
     written_at: datetime = Field(default_factory=lambda: datetime.now(UTC))

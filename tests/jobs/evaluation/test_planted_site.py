@@ -102,6 +102,17 @@ def test_entities_are_learned_from_and_stories_only_cap_the_lists(site, log, tmp
     assert newest[0] == pytest.approx(newest[1])
 
 
+def test_the_sums_for_paired_intervals_add_up_to_every_metric(site):
+    results, keys = newsmill.open(site), ["protocol", "model", "metric"]
+    expected = results.table("metrics").set_index(keys)["value"]
+    for _, rows in results.table("group_metrics").groupby("grouping"):
+        sums = rows.groupby(keys)[["total", "requests"]].sum().loc[expected.index]
+        assert list(sums["total"] / sums["requests"]) == pytest.approx(list(expected))
+    run = results.runs().iloc[0]
+    assert run["impressions auc"] == expected["impressions", "blend", "auc"]
+    assert run["metrics"]["lists/most read/mrr"] == expected["lists", "most read", "mrr"]
+
+
 def ranked(site, rows, folder):
     rows.to_parquet(folder / "shown.parquet")
     out = folder / "scores.parquet"

@@ -1,13 +1,14 @@
 """Judges the blend, each signal and the baselines on the end of the holdout."""
 
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 import pandas as pd
 import pyarrow as pa
 from pydantic import Field
 
-from newsmill.jobs.evaluation import replay
+from newsmill.jobs.evaluation import pairing, replay
 from newsmill.jobs.evaluation.learning import STEPS_PER_MOMENT, BlendSettings
 from newsmill.jobs.evaluation.slices import in_slices
 from newsmill.pipeline.job import Context, NothingToDo, job
@@ -44,6 +45,7 @@ class EvaluationSettings(Section):
     METRICS,
     SEGMENT_METRICS,
     MOMENT_METRICS,
+    pairing.GROUP_METRICS,
     clock="until",
     reads=(*replay.READS, STORIES.name, "blend"),
     sections=(*replay.SECTIONS, *scorer.SECTIONS),
@@ -57,7 +59,7 @@ def evaluation(
     view: View,
     sections: Settings,
     context: Context,
-) -> tuple[pa.Table, pa.Table, pa.Table]:
+) -> tuple[pa.Table, pa.Table, pa.Table, pa.Table]:
     """Score the blend, each signal and the baselines, by replaying the end of the holdout."""
     scoring, start = Scoring.load(view, sections), int(micros(holdout["test_from"])[0])
     replayed = replay.load_replay(view, sections, scoring.rules.max_age_hours)
@@ -82,9 +84,8 @@ def evaluation(
         *period.impressions(settings.moments * STEPS_PER_MOMENT, settings.requests),
     ]
     judge = Judge(replayed, scoring, settings.new_hours, context.seed)
-    sums = pa.concat_tables(
-        [MOMENT_METRICS.schema.empty_table(), *in_slices(judge, moments, context)]
-    )
+    slices = in_slices(partial(pairing.judged, judge), moments, context)
+    sums = pa.concat_tables([MOMENT_METRICS.schema.empty_table(), *(own for own, _ in slices)])
     if not len(sums):
         raise NothingToDo("nothing could be listed at the end of the holdout")
     every = _without_silent_signals(sums.to_pandas())
@@ -100,7 +101,10 @@ def evaluation(
     every = pd.concat([every, rows[rows["model"] == MOST_READ]])
     parts = overall, table[table["segment"] != EVERYONE], every[every["segment"] == EVERYONE]
     first, second, third = (pa.Table.from_pandas(part, preserve_index=False) for part in parts)
-    return first, second, third
+    context.counters[pairing.DIGEST] = pairing.digest(moments)
+    groups = pairing.merged(own for _, own in slices).assign(segment=EVERYONE)
+    groups = _with_best_most_read(groups, context)
+    return first, second, third, pa.Table.from_pandas(groups, preserve_index=False)
 
 
 def summarise(sums: pd.DataFrame) -> pd.DataFrame:
@@ -124,9 +128,9 @@ def _with_best_most_read(sums: pd.DataFrame, context: Context) -> pd.DataFrame:
     is_most_read = sums["model"].str.startswith(MOST_READ)
     is_headline = sums["metric"] == sums["protocol"].map(HEADLINES)
     judged = sums[is_most_read & is_headline & (sums["segment"] == EVERYONE)]
-    best = {
-        p: rows.groupby("model")["total"].sum().idxmax() for p, rows in judged.groupby("protocol")
-    }
+    # Rounded, so that the order of adding never settles a tie.
+    totals = judged.groupby(["protocol", "model"])["total"].sum().round(6)
+    best = dict(totals.groupby("protocol").idxmax().tolist())
     context.counters |= {f"{p}, best half-life": model.split()[-1] for p, model in best.items()}
     kept = sums.assign(model=sums["model"].mask(is_most_read, MOST_READ))
     return kept[~is_most_read | (sums["model"] == sums["protocol"].map(best))]

@@ -1,6 +1,6 @@
 """How well every model did at each moment of a replay."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,6 +28,8 @@ MOMENT_METRICS = Table(
         protocol=TEXT, segment=TEXT, model=TEXT, metric=TEXT, at=TIME, total=REAL, requests=LONG
     ),
 )
+# Is given each model's scores for each moment's requests, before they are added up.
+Observer = Callable[[Requests, str, Scores], None]
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,10 @@ class Judge:
     new_hours: float
     seed: int
 
-    def __call__(self, moments: Sequence[Requests]) -> pa.Table:
-        return pa.Table.from_pylist(list(self._rows(moments)), MOMENT_METRICS.schema)
+    def __call__(self, moments: Sequence[Requests], observe: Observer | None = None) -> pa.Table:
+        return pa.Table.from_pylist(list(self._rows(moments, observe)), MOMENT_METRICS.schema)
 
-    def _rows(self, moments: Sequence[Requests]) -> Iterator[dict]:
+    def _rows(self, moments: Sequence[Requests], observe: Observer | None) -> Iterator[dict]:
         neighbours = Neighbours(self.replay.log, self.replay.state.half_life)
         # A logged click follows the list that showed its article, which fatigue would count.
         scoring = replace(self.scoring, fatigue=None)
@@ -57,6 +59,8 @@ class Judge:
                 "at": requests.now,
             }
             for model, scores in judge(step, scorer, first, models):
+                if observe:
+                    observe(requests, model, scores)
                 for sums in _sums(scores, segments):
                     yield {**place, "model": model, **sums}
 

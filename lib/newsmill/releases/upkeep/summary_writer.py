@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from newsmill.errors import InputError
 from newsmill.releases.upkeep.freshness import FreshnessSettings, stale
-from newsmill.warehouse.records import JobSummary, Release, Run, Status, Summary
+from newsmill.warehouse.records import JobSummary, Release, Run, Status, Summary, Version
 from newsmill.warehouse.store import Warehouse
 
 FAILURES: dict[int, Status] = {2: "bad_input", 3: "held_back"}
@@ -46,8 +46,13 @@ class SummaryWriter:
         """Attach the summary to a run, keeping the jobs that the run's earlier steps recorded."""
         before = self._warehouse.summaries.get(run.name)
         self.summary.jobs = before.jobs if before and before.run == run.number else {}
+        self.summary.versions = before.versions if before and before.run == run.number else {}
         self.summary.name, self.summary.run, self.summary.until = run.name, run.number, run.until
         self.start()
+
+    def built(self, run: Run, tables: dict[str, Version]) -> None:
+        versions = self.summary.versions.setdefault(run.number, {})
+        versions |= {name: version.id for name, version in tables.items()}
 
     def released(self, release: Release, is_new: bool, settings: FreshnessSettings) -> None:
         self.summary.status = "published" if is_new else "unchanged"
@@ -65,6 +70,8 @@ class SummaryWriter:
         summary.jobs = known | {
             name: job for name, job in jobs.items() if job.state != "skipped" or name not in done
         }
+        for run, tables in stored.versions.items() if stored and stored.run == summary.run else ():
+            summary.versions[run] = tables | summary.versions.get(run, {})
         summary.failures = [job.failure for job in summary.jobs.values() if job.failure]
         summary.exit_status, summary.message = exit_status, message or summary.message
         summary.release = self._warehouse.releases.last_number() or None

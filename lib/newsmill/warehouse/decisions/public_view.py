@@ -64,7 +64,8 @@ class PublicView(View):
         """The articles that the stored lists may hold or quote, and that are not public now."""
         standings, now = self.standings, self.standings.table()
         hidden = now["article_id"].filter(~standings.public_rows(now))
-        return hidden.filter(self.were_public(hidden)).combine_chunks()
+        hidden = hidden.filter(self.were_public(hidden)).combine_chunks()
+        return pa.concat_arrays([hidden, self._banned_since])
 
     def were_public(self, ids: Column) -> np.ndarray:
         """Tell which articles the release could list. Without a release, any may be listed."""
@@ -195,6 +196,19 @@ class PublicView(View):
 
     @cached_property
     def _banned(self) -> Column:
-        if BLOCKED.name not in self:
+        return pa.concat_arrays([_banned_in(self._stored), self._banned_since])
+
+    @cached_property
+    def _banned_since(self) -> pa.Array:
+        """What the current release's `[rules]` ban, where this view is of an older release."""
+        releases = self.warehouse.releases
+        if self._release is None or self._release.number >= releases.last_number():
             return pa.array([], TEXT)
-        return self._stored.read(BLOCKED.name, where=pc.field("rule").isin(BANS))["article_id"]
+        return _banned_in(View(self.warehouse, releases.last()))
+
+
+def _banned_in(view: View) -> pa.Array:
+    if BLOCKED.name not in view:
+        return pa.array([], TEXT)
+    rows = view.read(BLOCKED.name, where=pc.field("rule").isin(BANS))
+    return rows["article_id"].combine_chunks()
