@@ -3,7 +3,7 @@
 Only the names in `__all__` are public.
 """
 
-from newsmill.api import Results, compare, open, refresh, run
+from newsmill.api import Results, compare, evaluate, open, refresh, run
 from newsmill.errors import HeldBack, InputError, NewsmillError
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "NewsmillError",
     "Results",
     "compare",
+    "evaluate",
     "open",
     "refresh",
     "run",

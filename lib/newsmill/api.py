@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -14,8 +14,10 @@ from newsmill.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
+    from numpy.typing import ArrayLike
     from pyspark.sql import DataFrame, SparkSession
 
+    from newsmill.ranking.replay.own_scorers import Request
     from newsmill.releases.run_session import Inputs
     from newsmill.settings import Settings, Values
     from newsmill.warehouse.lookup import Lookup
@@ -226,6 +228,32 @@ def refresh(
     with watched(Warehouse(warehouse), over({}), Terminal(live=False, quiet=quiet)) as run_session:
         publisher.refresh(run_session, inputs, until, over)
     return Results(warehouse)
+
+
+def evaluate(
+    warehouse: Address, scorers: Mapping[str, Callable[[Request], ArrayLike]]
+) -> pd.DataFrame:
+    """Replay the current release's test with your own functions beside the built-in models.
+
+    It gives the columns and rows of `metrics`, and then rows whose `model` is a key of `scorers`.
+    It writes nothing, prints nothing and needs no Java.
+
+    A function takes a request, and returns one number for each of `request.article_ids`, in that
+    order. Higher is better, and only the order counts. A request has:
+
+    | Attribute | Type | What it is |
+    |---|---|---|
+    | `user_id` | `str` | The reader |
+    | `time` | `pd.Timestamp` | When the list is asked for, in UTC |
+    | `article_ids` | `list[str]` | The articles to score, in no meaningful order |
+    | `history` | `list[str]` | What the reader clicked before `time`, each once, oldest first |
+    | `history_times` | `pd.DatetimeIndex` | When they first did, or `NaT` for an undated click |
+    | `signals` | `dict[str, np.ndarray]` | Each signal's score for each article, or 0 if none |
+    """
+    from newsmill.releases.own_evaluation import metrics_with
+    from newsmill.warehouse.store import Warehouse
+
+    return metrics_with(Warehouse(warehouse), scorers)
 
 
 def compare(

@@ -69,6 +69,26 @@ def test_the_blend_beats_most_read_in_every_protocol(site):
         assert "signal: similarity" not in rows.index
 
 
+def test_an_own_scorer_sees_just_the_earlier_clicks_and_finds_the_planted_taste(site, log):
+    def taste(request):
+        seen.append((request.user_id, request.time, request.history, request.history_times))
+        odd = sum(int(id[1:]) % 2 - 0.5 for id in request.history)
+        return [odd * (int(id[1:]) % 2) for id in request.article_ids]
+
+    seen, stored = [], newsmill.open(site).table("metrics")
+    metrics = newsmill.evaluate(site, {"taste": taste, "copy": lambda r: r.signals["plsi"]})
+    pd.testing.assert_frame_equal(metrics[: len(stored)], stored)
+    values = metrics.set_index(["model", "protocol", "metric"])["value"].sort_index()
+    assert values["taste", "impressions", "auc"] > 0.7
+    pd.testing.assert_series_equal(values["copy"], values["signal: plsi"])
+
+    clicks = log[log["clicked"]].drop_duplicates(["user_id", "article_id"])
+    clicks = clicks.set_index("time").groupby("user_id")["article_id"]
+    for user, time, history, times in seen[::10]:
+        earlier = (own := clicks.get_group(user))[own.index < time]
+        assert (history, list(times)) == (list(earlier), list(earlier.index))
+
+
 def test_the_report_of_the_run_is_written(site):
     assert "most read" in (site / "reports/run-1.html").read_text()
 

@@ -10,6 +10,7 @@ from newsmill.jobs.evaluation.learning import Collector
 from newsmill.ranking.blend import PURPOSES
 from newsmill.ranking.replay.judging import Judge
 from newsmill.ranking.replay.moments import Period, Requests
+from newsmill.ranking.replay.own_scorers import ask
 from newsmill.ranking.scorer import Scorer
 from newsmill.warehouse.forgotten import microseconds
 from states import CLASSED, NOW, Ranker, ago, random_events, reading, signals_of
@@ -78,13 +79,43 @@ def scrambled(events, hours_ago):
     ]
 
 
+def moments_of(replay, until):
+    period = Period(replay.log, at(START), at(until), 1)
+    moments = [*period.lists(6, 50, 1, 7), *period.next_clicks(6, 3), *period.impressions(9, 50)]
+    return sorted(moments, key=lambda moment: moment.now)
+
+
 def examples(events, until):
     """Give the features of every protocol, for requests up to a time."""
     ranker, replay = replay_of(events)
-    period = Period(replay.log, at(START), at(until), 1)
-    moments = [*period.lists(6, 50, 1, 7), *period.next_clicks(6, 3), *period.impressions(9, 50)]
-    moments.sort(key=lambda moment: moment.now)
-    return Collector(replay, ranker.scoring.weights, 10)(moments)
+    return Collector(replay, ranker.scoring.weights, 10)(moments_of(replay, until))
+
+
+def asked(events, until, articles=ARTICLES):
+    """Give what a user's own scorer sees, call by call."""
+    (ranker, replay), seen = replay_of(events, articles), []
+    scorers = {"mine": lambda request: seen.append(request) or [0] * len(request.article_ids)}
+    ask(scorers, replay, ranker.scoring, moments_of(replay, until))
+    return seen
+
+
+@pytest.mark.parametrize("articles", [ARTICLES, None], ids=["catalogue", "clicks alone"])
+def test_scrambling_later_events_changes_nothing_that_an_own_scorer_sees(articles):
+    events = random_events(1, readers=40)
+    first, second = (asked(own, 12, articles) for own in (events, scrambled(events, 11.4)))
+    assert len(first) > 20
+    for ours, theirs in zip(first, second, strict=True):
+        for name in ("user_id", "time", "article_ids", "history"):
+            assert getattr(ours, name) == getattr(theirs, name)
+        assert ours.history_times.equals(theirs.history_times)
+        for name, scores in ours.signals.items():
+            np.testing.assert_allclose(scores, theirs.signals[name], rtol=1e-5, atol=1e-6)
+
+
+def test_an_own_scorer_is_called_in_order_of_time_so_that_its_memory_holds_no_future():
+    times = [request.time for request in asked(random_events(1, readers=40), 0)]
+    assert len(set(times)) > 10
+    assert times == sorted(times)
 
 
 @pytest.mark.parametrize("seed", range(2))

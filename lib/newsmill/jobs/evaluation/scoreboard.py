@@ -16,12 +16,13 @@ from newsmill.ranking import scorer
 from newsmill.ranking.readers import HistorySettings
 from newsmill.ranking.replay.judging import EVERYONE, MOMENT_METRICS, REACH, Judge
 from newsmill.ranking.replay.metrics import HEADLINES, interval
-from newsmill.ranking.replay.moments import GRID, Period
+from newsmill.ranking.replay.moments import GRID, Period, Requests
+from newsmill.ranking.replay.replay import Replay
 from newsmill.ranking.scorer import LEARNED, MOST_READ, SILENCE, Scoring
 from newsmill.ranking.snapshot import SILENT_HOURS
 from newsmill.ranking.state.histories import HOUR, micros
 from newsmill.settings import Section, Settings
-from newsmill.warehouse.records import Version
+from newsmill.warehouse.records import Counters, Version
 from newsmill.warehouse.schemas import METRICS, SEGMENT_METRICS, STORIES
 from newsmill.warehouse.view import View
 
@@ -63,33 +64,19 @@ def evaluation(
     """Score the blend, each signal and the baselines, by replaying the end of the holdout."""
     scoring, start = Scoring.load(view, sections), int(micros(holdout["test_from"])[0])
     replayed = replay.load_replay(view, sections, scoring.rules.max_age_hours)
-    log = replayed.log
-    # A log that ends early would leave the last lists with nothing to be judged by.
-    end = int(max(log.reads.at.max(), log.shown.at.max(initial=start))) + 1
-    period, each = Period(log, start, end, context.seed), -(-settings.requests // settings.moments)
-    clicks = period.next_clicks(settings.moments, each, GRID)
-    if 2 * sum(len(moment.readers) for moment in clicks) < settings.requests:
-        # On a quiet site, few reads fall within minutes of a moment.
-        clicks = period.next_clicks(settings.moments * STEPS_PER_MOMENT, each, GRID)
+    period = judged_period(replayed, start, context.seed)
     context.counters["list hours"] = round(period.span(blending.list_hours) / HOUR, 2)
-    lists = period.lists(
-        settings.moments, each, blending.list_hours, histories.active_days, once=True
-    )
+    moments = judged_moments(period, settings, blending, histories)
     # The same lists are also made as if the log had stopped some hours before.
     silence = min(SILENT_HOURS * HOUR, start - replayed.start)
-    moments = [
-        *clicks,
-        *lists,
-        *(replace(requests, silence=silence) for requests in lists),
-        *period.impressions(settings.moments * STEPS_PER_MOMENT, settings.requests),
-    ]
+    moments += [replace(each, silence=silence) for each in moments if each.protocol == "lists"]
     judge = Judge(replayed, scoring, settings.new_hours, context.seed)
     slices = in_slices(partial(pairing.judged, judge), moments, context)
     sums = pa.concat_tables([MOMENT_METRICS.schema.empty_table(), *(own for own, _ in slices)])
     if not len(sums):
         raise NothingToDo("nothing could be listed at the end of the holdout")
-    every = _without_silent_signals(sums.to_pandas())
-    rows = _with_best_most_read(every[every["protocol"] != SILENCE], context)
+    every = without_silent_signals(sums.to_pandas())
+    rows = with_best_most_read(every[every["protocol"] != SILENCE], context.counters)
     table = summarise(rows)
     overall = table[table["segment"] == EVERYONE]
     headlines = overall[overall["metric"] == overall["protocol"].map(HEADLINES)]
@@ -103,8 +90,34 @@ def evaluation(
     first, second, third = (pa.Table.from_pandas(part, preserve_index=False) for part in parts)
     context.counters[pairing.DIGEST] = pairing.digest(moments)
     groups = pairing.merged(own for _, own in slices).assign(segment=EVERYONE)
-    groups = _with_best_most_read(groups, context)
+    groups = with_best_most_read(groups, context.counters)
     return first, second, third, pa.Table.from_pandas(groups, preserve_index=False)
+
+
+def judged_period(replayed: Replay, start: int, seed: int) -> Period:
+    log = replayed.log
+    # A log that ends early would leave the last lists with nothing to be judged by.
+    end = int(max(log.reads.at.max(), log.shown.at.max(initial=start))) + 1
+    return Period(log, start, end, seed)
+
+
+def judged_moments(
+    period: Period,
+    settings: EvaluationSettings,
+    blending: BlendSettings,
+    histories: HistorySettings,
+) -> list[Requests]:
+    """Draw the requests of every protocol."""
+    each = -(-settings.requests // settings.moments)
+    clicks = period.next_clicks(settings.moments, each, GRID)
+    if 2 * sum(len(moment.readers) for moment in clicks) < settings.requests:
+        # On a quiet site, few reads fall within minutes of a moment.
+        clicks = period.next_clicks(settings.moments * STEPS_PER_MOMENT, each, GRID)
+    lists = period.lists(
+        settings.moments, each, blending.list_hours, histories.active_days, once=True
+    )
+    shown = period.impressions(settings.moments * STEPS_PER_MOMENT, settings.requests)
+    return [*clicks, *lists, *shown]
 
 
 def summarise(sums: pd.DataFrame) -> pd.DataFrame:
@@ -117,13 +130,13 @@ def summarise(sums: pd.DataFrame) -> pd.DataFrame:
     return table.astype({"low": float, "high": float}).sort_values("protocol", kind="stable")
 
 
-def _without_silent_signals(sums: pd.DataFrame) -> pd.DataFrame:
+def without_silent_signals(sums: pd.DataFrame) -> pd.DataFrame:
     reach = sums["total"].where(sums["metric"] == REACH, 0)
     has_reach = reach.groupby([sums["protocol"], sums["model"]]).transform("sum") > 0
     return sums[has_reach | ~sums["model"].str.startswith("signal")]
 
 
-def _with_best_most_read(sums: pd.DataFrame, context: Context) -> pd.DataFrame:
+def with_best_most_read(sums: pd.DataFrame, counters: Counters) -> pd.DataFrame:
     """Keep, for each protocol, the half-life that turned out best."""
     is_most_read = sums["model"].str.startswith(MOST_READ)
     is_headline = sums["metric"] == sums["protocol"].map(HEADLINES)
@@ -131,6 +144,6 @@ def _with_best_most_read(sums: pd.DataFrame, context: Context) -> pd.DataFrame:
     # Rounded, so that the order of adding never settles a tie.
     totals = judged.groupby(["protocol", "model"])["total"].sum().round(6)
     best = dict(totals.groupby("protocol").idxmax().tolist())
-    context.counters |= {f"{p}, best half-life": model.split()[-1] for p, model in best.items()}
+    counters |= {f"{p}, best half-life": model.split()[-1] for p, model in best.items()}
     kept = sums.assign(model=sums["model"].mask(is_most_read, MOST_READ))
     return kept[~is_most_read | (sums["model"] == sums["protocol"].map(best))]

@@ -5,23 +5,34 @@ from scipy.sparse import csr_matrix
 
 from newsmill.ranking.readers import RECENT_READS, Readers
 from newsmill.ranking.replay.log import Log
-from newsmill.ranking.scorer import FIXED, MOST_READ, FirstPass
+from newsmill.ranking.scorer import FIXED, LEARNED, MOST_READ, FirstPass
 from newsmill.ranking.state.counter import FAINTEST
 from newsmill.ranking.state.histories import DATED, HOUR, Histories
 from newsmill.warehouse.schemas import HALF_LIFE_HOURS
 
+NEWEST, NEIGHBOURS, SIGNAL = "newest", "reader to reader", "signal: "
+BY_HALF_LIFE = [f"{MOST_READ} {span}" for span in HALF_LIFE_HOURS]
 
-def score_all(first: FirstPass, neighbours: np.ndarray) -> dict[str, np.ndarray]:
+Models = dict[str, np.ndarray]
+"""Scores by the model's name."""
+
+
+def is_built_in(model: str) -> bool:
+    names = LEARNED, FIXED, MOST_READ, *BY_HALF_LIFE, NEWEST, NEIGHBOURS
+    return model in names or model.startswith(SIGNAL)
+
+
+def score_all(first: FirstPass, neighbours: np.ndarray) -> Models:
     """Give all but the blend as readers by candidates, or as one row for all readers."""
     snapshot = first.readers.snapshot
     clicks = snapshot.counts["clicks"].T
     scored = [name for name, signal in first.used.items() if signal.score]
     return {
         FIXED: first.scores,
-        **{f"{MOST_READ} {span}": row for span, row in zip(HALF_LIFE_HOURS, clicks, strict=True)},
-        "newest": np.nan_to_num(1 / (1 + snapshot.ages)),
-        "reader to reader": neighbours,
-        **{f"signal: {name}": first.signals.get(name, np.zeros(1)) for name in scored},
+        **dict(zip(BY_HALF_LIFE, clicks, strict=True)),
+        NEWEST: np.nan_to_num(1 / (1 + snapshot.ages)),
+        NEIGHBOURS: neighbours,
+        **{SIGNAL + name: first.signals.get(name, np.zeros(1)) for name in scored},
     }
 
 

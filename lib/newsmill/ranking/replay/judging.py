@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from newsmill.ranking.replay import metrics
-from newsmill.ranking.replay.baselines import Neighbours, score_all
+from newsmill.ranking.replay.baselines import Models, Neighbours, score_all
 from newsmill.ranking.replay.metrics import K, Scores
 from newsmill.ranking.replay.moments import Requests
 from newsmill.ranking.replay.replay import Replay, Step
@@ -39,20 +39,30 @@ class Judge:
     new_hours: float
     seed: int
 
-    def __call__(self, moments: Sequence[Requests], observe: Observer | None = None) -> pa.Table:
-        return pa.Table.from_pylist(list(self._rows(moments, observe)), MOMENT_METRICS.schema)
+    def __call__(
+        self,
+        moments: Sequence[Requests],
+        observe: Observer | None = None,
+        further: Sequence[Models] = (),
+    ) -> pa.Table:
+        """`further` has the scores of more models for each step, as requests by candidates."""
+        rows = self._rows(moments, observe, further)
+        return pa.Table.from_pylist(list(rows), MOMENT_METRICS.schema)
 
-    def _rows(self, moments: Sequence[Requests], observe: Observer | None) -> Iterator[dict]:
+    def _rows(
+        self, moments: Sequence[Requests], observe: Observer | None, further: Sequence[Models]
+    ) -> Iterator[dict]:
         neighbours = Neighbours(self.replay.log, self.replay.state.half_life)
         # A logged click follows the list that showed its article, which fatigue would count.
         scoring = replace(self.scoring, fatigue=None)
-        for step in self.replay.walk(moments):
+        for number, step in enumerate(self.replay.walk(moments)):
             requests = step.requests
             scorer = Scorer(step.readers.snapshot, scoring, scoring.purpose(requests.protocol))
             first = scorer.weigh(step.readers, step.shown)
             models = score_all(
                 first, neighbours.score(step.readers, requests.now - requests.silence)
             )
+            models |= further[number] if further else {}
             judge, segments = self._impressions if step.shown else self._lists, self._segments(step)
             place = {
                 "protocol": SILENCE if requests.silence else requests.protocol,
@@ -65,7 +75,7 @@ class Judge:
                     yield {**place, "model": model, **sums}
 
     def _lists(
-        self, step: Step, scorer: Scorer, first: FirstPass, models: dict[str, np.ndarray]
+        self, step: Step, scorer: Scorer, first: FirstPass, models: Models
     ) -> Iterator[tuple[str, Scores]]:
         requests, log = step.requests, self.replay.log
         wanted = np.bincount(requests.wanted(log)[0], minlength=len(requests.readers))
@@ -79,11 +89,11 @@ class Judge:
         for model, scores in (ours | models | ours).items():
             picks = scorer.picker.pick(scores + barred, K)
             found = metrics.of_lists(np.take_along_axis(is_wanted, picks, 1), wanted)
-            reach = np.any(np.broadcast_to(scores, barred.shape) > 0, axis=1) * 1.0
+            reach = np.any((scores > 0) & np.isfinite(barred), axis=1) * 1.0
             yield model, found | _beyond_accuracy(scorer.snapshot, picks) | {REACH: reach}
 
     def _impressions(
-        self, step: Step, scorer: Scorer, first: FirstPass, models: dict[str, np.ndarray]
+        self, step: Step, scorer: Scorer, first: FirstPass, models: Models
     ) -> Iterator[tuple[str, Scores]]:
         assert step.shown
         shown, offsets = step.requests.shown(self.replay.log)
