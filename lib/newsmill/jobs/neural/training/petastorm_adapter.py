@@ -87,5 +87,7 @@ def _all_workers_done(pool: ThreadPool) -> bool:
 _other_numpy_type, _idle = unischema._numpy_and_codec_from_arrow_type, ThreadPool.all_workers_done
 unischema._numpy_and_codec_from_arrow_type = _numpy_type
 ThreadPool.all_workers_done = _all_workers_done
+# We use no cache, and this would print a line after every epoch.
+reader.Reader.cleanup_cache = lambda _reader: None
 for _module in (reader, arrow_reader_worker, dataset_metadata):
     _module.pq = SimpleNamespace(ParquetDataset=_Dataset, ParquetDatasetPiece=_Piece)
