@@ -69,7 +69,7 @@ def test_runs_have_their_settings_and_lineage_until_clean_removes_them(warehouse
     ]
     assert [own["plsi.classes"] for own in runs["settings"]] == [2, 2, 2]
     lineage = runs.iloc[-1]["lineage"]
-    assert (lineage["plsi"]["run"], lineage["trending"]["run"]) == (1, 3)
+    assert (lineage["story_classes"]["run"], lineage["trending"]["run"]) == (1, 3)
     assert lineage["articles"]["inputs"]["article_versions"] == "inputs/3"
 
     assert run("clean", "--keep", 1)[0] == 0

@@ -41,6 +41,12 @@ def test_a_short_shard_takes_as_many_steps_as_any_other(shard, files):
     assert len(numbers(batches)) == sum(files.values())
 
 
+@pytest.mark.filterwarnings("error")
+def test_reading_prints_nothing(shard, capfd):
+    assert len(numbers(shard({"b.parquet": 30}).epoch(4, seed=1))) == 30
+    assert capfd.readouterr() == ("", "")
+
+
 def test_missing_rows_are_an_error(shard):
     with pytest.raises(NewsmillError, match="only 30 of 31"):
         list(shard({"b.parquet": 31}).epoch(4, seed=1))
