@@ -73,6 +73,18 @@ def test_clicks_that_teach_nothing_switch_the_model_off(frame, context, corpus, 
         )
 
 
+@pytest.mark.usefixtures("trains_here")
+def test_a_model_that_learns_nothing_says_so_and_is_switched_off(frame, context, corpus):
+    random = np.random.default_rng(3)
+    rows = [
+        {"user_id": str(reader), "article_id": str(random.integers(80)), "position": n}
+        for reader, n in np.ndindex(1500, 8)
+    ]
+    settings = UserModelSettings(kind="average", units=4), TrainingSettings()
+    with pytest.raises(NothingToDo, match=r"learned nothing.*validation loss is 0\.[67]"):
+        user_model(frame(schemas.CLICKS, rows), None, *corpus, *settings, *NIGHTLY, context)
+
+
 def log_of(frame, impressions):
     clicks = [{**row, "clicked_at": row["shown_at"], "position": None} for row in impressions]
     clicks = [click for click in clicks if click["clicked"]]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from newsmill.models.inference.health import degenerate
+from newsmill.models.inference.health import at_chance, degenerate
 
 NOISE = np.random.default_rng(1).normal(size=(200, 32)).astype(np.float32)
 ROW = np.arange(200)[:, None]
@@ -44,3 +44,18 @@ def test_healthy_vectors_pass(vectors):
 )
 def test_broken_vectors_get_a_reason(vectors, reason):
     assert degenerate(vectors).startswith(reason)
+
+
+@pytest.mark.parametrize(
+    ("validation", "epochs", "steps", "fault"),
+    [
+        ([0.704, 0.703], [0.6], 30, "its validation loss is 0.703, and chance is 0.693"),
+        ([], [0.71, 0.692], 150, "its training loss is 0.692, and chance is 0.693"),
+        # A warm start that was good already, and then got worse.
+        ([0.6, 0.7], [0.7], 150, None),
+        ([], [0.71, 0.6], 150, None),
+        ([], [0.71], 10, None),
+    ],
+)
+def test_a_loss_at_chance_is_a_fault(validation, epochs, steps, fault):
+    assert at_chance(validation, epochs, steps) == fault

@@ -1,4 +1,6 @@
-"""Whether article vectors still tell articles apart."""
+"""Whether article vectors still tell articles apart, and whether a user model has learned."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,6 +12,11 @@ SAME_DIRECTION = 0.995
 SHORTEST = 1e-6
 # A value is at an extreme if it is within this share of its component's range from it.
 CLOSE = 0.01
+# A user model that scores all articles alike has a loss of ln 2, or 0.693. The best of several
+# measurements can be a little lower by luck.
+CHANCE_LOSS = 0.69
+# A shorter training is only a trial run, and its mean loss is mostly that of the untrained model.
+FEWEST_STEPS = 100
 
 
 def degenerate(vectors: np.ndarray) -> str | None:
@@ -34,6 +41,20 @@ def degenerate(vectors: np.ndarray) -> str | None:
             "as when autoencoder.learning_rate is too high"
         )
     return None
+
+
+def at_chance(validation: Sequence[float], epochs: Sequence[float], steps: int) -> str | None:
+    """Say how a user model's losses show that it learned nothing, or give None.
+
+    The best validation loss decides, since its weights are kept, or else the last epoch's loss.
+    """
+    if validation:
+        name, loss = "validation", min(validation)
+    elif steps >= FEWEST_STEPS:
+        name, loss = "training", epochs[-1]
+    else:
+        return None
+    return f"its {name} loss is {loss:.3f}, and chance is 0.693" if loss >= CHANCE_LOSS else None
 
 
 def _stuck_share(vectors: np.ndarray) -> float:

@@ -1,6 +1,6 @@
 """Trains the model that turns a reader's clicks into the reader's vector."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from newsmill.jobs.neural.readers.windows import numbered_clicks, windows
 from newsmill.jobs.neural.training.plan import NetworkSettings, Plan, TrainingSettings
 from newsmill.jobs.neural.training.trainer import prepare, train, validated, warmed
 from newsmill.jobs.reader_logs import for_training
+from newsmill.models.inference.health import at_chance
 from newsmill.pipeline.job import Context, NothingToDo, job
 from newsmill.pipeline.warm_start import WarmStartSettings, predecessor, warm_counters
 from newsmill.pipeline.window import WindowSettings, log_start, since
@@ -41,6 +42,8 @@ class UserModelSettings(NetworkSettings):
     """How clicks become a reader's vector. `newsmill compare` scores each kind on your log."""
     decay: float = Field(0.9, gt=0, le=1)
     """For the kind "decay", a click's weight relative to the next click's (Okura's beta)."""
+    keep: float = Field(0.95, gt=0, lt=1)
+    """The share of its state that an untrained "rnn", "lstm" or "gru" keeps at each click."""
     patience: int = Field(4, ge=0)
     """Stop after this many validations without gain, of 20 in all. 0 turns validation off."""
     learning_rate: float = Field(0.002, gt=0)
@@ -86,7 +89,18 @@ def user_model(
         articles, article_vectors, clicks, impressions, context.cutoff, settings.max_articles
     )
     plan, components = plan_training(known, clicks, impressions, settings, training, warm, context)
-    return components | train(plan, training, context)
+    weights = train(plan, training, context)
+    _require_learning(context.counters)
+    return components | weights
+
+
+def _require_learning(counters: dict[str, Any]) -> None:
+    """Switch the model off, and so its signal, if it ranks no better than chance."""
+    if fault := at_chance(counters.get("validation loss", []), counters["loss"], counters["steps"]):
+        raise NothingToDo(
+            f"the user model learned nothing, so its signal is left out: {fault}. If clicks do "
+            "follow the articles' text, try another learning_rate in [autoencoder] or [user_model]"
+        )
 
 
 def within_window(

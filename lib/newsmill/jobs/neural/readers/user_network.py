@@ -19,8 +19,6 @@ from newsmill.jobs.neural.training.shard import Row
 from newsmill.models.inference.user_models import MAX_LOGIT
 from newsmill.warehouse.schemas import Arrays
 
-# The share of its state that an untrained recurrent network keeps at each click.
-KEEP = 0.95
 GAIN = 2.0
 # Makes scales and decays learn this much faster. Adam moves all weights at about the same speed,
 # and these have further to go.
@@ -97,7 +95,7 @@ class Attention(Average):
 
 
 class Recurrent(keras.layers.Layer):
-    def __init__(self, width: int, units: int, kind: str) -> None:
+    def __init__(self, width: int, units: int, kind: str, keep: float) -> None:
         super().__init__()
         layer = {"rnn": keras.layers.SimpleRNN, "lstm": keras.layers.LSTM, "gru": keras.layers.GRU}
         self.cells = layer[kind](units, return_sequences=True)
@@ -105,9 +103,9 @@ class Recurrent(keras.layers.Layer):
         self.head = _head(units, width)
 
         kernel, recurrent_kernel, bias = self.cells.get_weights()
-        copy, gate = GAIN * np.eye(width, units), logit(KEEP)
+        copy, gate = GAIN * np.eye(width, units), logit(keep)
         if kind == "rnn":
-            kernel, recurrent_kernel = (1 - KEEP) * copy, KEEP * np.eye(units)
+            kernel, recurrent_kernel = (1 - keep) * copy, keep * np.eye(units)
         else:
             # In Keras's GRU and LSTM alike, the third block of columns is the candidate state.
             content = slice(2 * units, 3 * units)
@@ -145,7 +143,7 @@ def encoder(settings: UserModelSettings, width: int) -> Average | Recurrent:
             return Average(width, (settings.decay,))
         case "attention":
             return Attention(width, settings.units)
-    return Recurrent(width, settings.units, settings.kind)
+    return Recurrent(width, settings.units, settings.kind, settings.keep)
 
 
 class UserNetwork(Network):
