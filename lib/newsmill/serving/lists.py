@@ -85,7 +85,11 @@ class Lists:
         items = list(map(self._item, listed.article.tolist(), listed.score.tolist(), reasons))
         for place, chance in chances.items():
             items[place]["chance"] = chance
-        return [item | {"pinned": True} if item["reason"] == PIN_REASON else item for item in items]
+        pinned = {pin.article for pin in pins}
+        for item, article in zip(items, listed.article.tolist(), strict=True):
+            if article in pinned:
+                item["pinned"] = True
+        return items
 
     def related(self, reader: Histories, request: ListRequest) -> list[Item]:
         assert request.article is not None
