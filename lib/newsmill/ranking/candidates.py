@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from newsmill.models.compiled import compiled
+from newsmill.ranking import candidate_loops as loops
 from newsmill.ranking.articles import Articles
 from newsmill.ranking.pools import POOL_HOURS, Eligible, Limits, Survey
 from newsmill.ranking.state.article_counts import ArticleCounts
@@ -19,14 +19,10 @@ from newsmill.settings import Section
 from newsmill.warehouse.decisions.rules import USABLE
 from newsmill.warehouse.steering.filters import EVERYTHING, Filter
 
-# Freshness halves in this time or, on a slower site, in the time that so many articles take.
-FRESH_HOURS, FRESH_ARTICLES = 12, 50
 # A pool is kept for each filter.
 MAX_POOLS = 256
 # A survey's head is this many times as deep as a pool.
 HEAD_DEPTH = 4
-
-Columns = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class CandidateSettings(Section):
@@ -136,7 +132,7 @@ class _Pool:
     """Whether each is listable throughout."""
 
     @property
-    def columns(self) -> Columns:
+    def columns(self) -> loops.Columns:
         return self.numbers, self.dates, self.first_seen, self.lasts
 
 
@@ -150,7 +146,7 @@ class Chooser:
     ) -> None:
         self._counts, self._articles, self._settings = counts, articles, settings
         self.ids, self._max_age = articles.ids, max_age_hours or np.inf
-        self._depths = settings.most_read, max(settings.newest, FRESH_ARTICLES)
+        self._depths = settings.most_read, max(settings.newest, loops.FRESH_ARTICLES)
         self._pools: dict[Filter, _Pool] = {}
         """The least recently used comes first."""
         self._surveyed: tuple[_Stamp, Survey] | None = None
@@ -163,10 +159,10 @@ class Chooser:
             is_listable = self._listable(numbers, dates, moment, wanted)
             numbers, dates = numbers[is_listable], dates[is_listable]
         rates = self._counts.hourly_clicks(numbers, moment.counted)
-        keys = _by_rate(rates.view(np.int32))
+        keys = loops.rate_keys(rates.view(np.int32))
         keys.sort()
         limits = self._settings.most_read, self._settings.newest
-        chosen = _chosen(keys, numbers, dates, *limits, float(moment.counted))
+        chosen = loops.chosen(keys, numbers, dates, *limits, float(moment.counted))
         return Candidates(moment, *chosen, self, wanted)
 
     def given(self, moment: Moment, numbers: np.ndarray) -> Candidates:
@@ -179,7 +175,7 @@ class Chooser:
         """Date articles, the undated by the logs. NaN is left where they don't either."""
         times, seen = self._articles.times, self._counts.first_seen.array
         published, embargo = times["published_at"].array, times["embargoed_until"].array
-        return _dates(as_numbers(numbers), published, embargo, seen, NEVER, HOUR)
+        return loops.dates_of(as_numbers(numbers), published, embargo, seen, NEVER, HOUR)
 
     def listable(
         self, numbers: np.ndarray, moment: Moment, wanted: Filter = EVERYTHING
@@ -212,7 +208,7 @@ class Chooser:
         # age limit, an archive's undated articles would be chosen once nothing is new enough.
         needs_date = wanted.max_age_hours < np.inf or not self._articles.has_catalogue
         is_allowed = self._articles.is_allowed.array
-        return _are_allowed(as_numbers(numbers), dates, is_allowed, oldest, needs_date)
+        return loops.are_allowed(as_numbers(numbers), dates, is_allowed, oldest, needs_date)
 
     def _pool(self, moment: Moment, wanted: Filter) -> _Pool:
         pool = self._pools.pop(wanted, None)
@@ -231,7 +227,7 @@ class Chooser:
         """Tell whether a late event has made one older, so that one outside may be newer."""
         if stamp.changes == self._counts.changes:
             return False
-        redated = _seen_earlier(numbers, first_seen, self._counts.first_seen.array, NEVER)
+        redated = loops.seen_earlier(numbers, first_seen, self._counts.first_seen.array, NEVER)
         return bool(len(redated) and np.isnan(self._articles.published(redated)).any())
 
     def _with_changes(self, pool: _Pool, wanted: Filter) -> _Pool:
@@ -239,17 +235,18 @@ class Chooser:
         counts = self._counts
         if pool.stamp.changes == counts.changes:
             return pool
-        is_added = _changed_outside(pool.numbers, counts.changed_in.array, pool.stamp.changes)
+        is_added = loops.changed_outside(pool.numbers, counts.changed_in.array, pool.stamp.changes)
         added = is_added.nonzero()[0]
         if wanted.has_labels:
             added = added[self._have_labels(added, wanted)]
         pool.stamp = pool.stamp._replace(changes=counts.changes)
-        if len(_seen_earlier(pool.numbers, pool.first_seen, counts.first_seen.array, NEVER + 1)):
+        first_seen = counts.first_seen.array
+        if len(loops.seen_earlier(pool.numbers, pool.first_seen, first_seen, NEVER + 1)):
             return self._pool_of(np.append(pool.numbers, added), pool.stamp, wanted)
         if not len(added):
             return pool
         new = self._pool_of(added, pool.stamp, wanted)
-        return _Pool(pool.stamp, *_merged(pool.columns, new.columns, self.ids.hashes))
+        return _Pool(pool.stamp, *loops.merged(pool.columns, new.columns, self.ids.hashes))
 
     def _pool_of(self, numbers: np.ndarray, stamp: _Stamp, wanted: Filter) -> _Pool:
         numbers, dates = self._newest_first(numbers)
@@ -306,105 +303,3 @@ class Chooser:
         keys = np.fmin(-dates, sys.float_info.max) + 1j * self._articles.ids.hashes[numbers]
         order = keys.argsort(kind="stable")
         return numbers[order], dates[order]
-
-
-@compiled
-def _dates(
-    numbers: np.ndarray,
-    published: np.ndarray,
-    embargoed_until: np.ndarray,
-    first_seen: np.ndarray,
-    never: int,
-    hour: int,
-) -> np.ndarray:
-    dates = np.empty(len(numbers))
-    for n, number in enumerate(numbers):
-        date = published[number]
-        if np.isnan(date) and first_seen[number] < never:
-            date = first_seen[number] / hour
-        dates[n] = np.fmax(date, embargoed_until[number])
-    return dates
-
-
-@compiled
-def _are_allowed(
-    numbers: np.ndarray, dates: np.ndarray, is_allowed: np.ndarray, oldest: float, needs_date: bool
-) -> np.ndarray:
-    allowed = np.empty(len(numbers), np.bool_)
-    for n, date in enumerate(dates):
-        allowed[n] = is_allowed[numbers[n]] and (
-            not needs_date if np.isnan(date) else date >= oldest
-        )
-    return allowed
-
-
-@compiled
-def _seen_earlier(
-    numbers: np.ndarray, known: np.ndarray, first_seen: np.ndarray, before: int
-) -> np.ndarray:
-    """Give those whose `known` time was before some limit, and is now earlier still."""
-    found, size = np.empty_like(numbers), 0
-    for n, number in enumerate(numbers):
-        if first_seen[number] < known[n] < before:
-            found[size], size = number, size + 1
-    return found[:size]
-
-
-@compiled
-def _changed_outside(pool: np.ndarray, changed_in: np.ndarray, since: int) -> np.ndarray:
-    is_changed = np.empty(len(changed_in), np.bool_)
-    for number in range(len(changed_in)):
-        is_changed[number] = changed_in[number] > since
-    for number in pool:
-        is_changed[number] = False
-    return is_changed
-
-
-@compiled
-def _merged(old: Columns, new: Columns, hashes: np.ndarray) -> Columns:
-    """Merge two pools in the order of `_newest_first`."""
-    size, i, j = len(old[0]) + len(new[0]), 0, 0
-    numbers, dates = np.empty(size, np.int64), np.empty(size)
-    first_seen, lasts = np.empty(size, np.int64), np.empty(size, np.bool_)
-    for place in range(size):
-        is_old = j == len(new[0])
-        if not is_old and i < len(old[0]):
-            ours, theirs = np.fmax(old[1][i], -np.inf), np.fmax(new[1][j], -np.inf)
-            is_old = ours > theirs or (ours == theirs and hashes[old[0][i]] <= hashes[new[0][j]])
-        if is_old:
-            numbers[place], dates[place] = old[0][i], old[1][i]
-            first_seen[place], lasts[place], i = old[2][i], old[3][i], i + 1
-        else:
-            numbers[place], dates[place] = new[0][j], new[1][j]
-            first_seen[place], lasts[place], j = new[2][j], new[3][j], j + 1
-    return numbers, dates, first_seen, lasts
-
-
-@compiled
-def _by_rate(rate_bits: np.ndarray) -> np.ndarray:
-    """Positive floats sort as their bits do. With its place in it, a key breaks ties too."""
-    keys = np.empty(len(rate_bits), np.int64)
-    for place in range(len(keys)):
-        keys[place] = place - (np.int64(rate_bits[place]) << 32)
-    return keys
-
-
-@compiled
-def _chosen(
-    keys: np.ndarray, pool: np.ndarray, dates: np.ndarray, most_read: int, newest: int, now: float
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Give the candidates and their dates in the order of the keys, and the freshness's half-life.
-
-    The pool has the newest first, and the undated last. A key is negative if there are clicks.
-    """
-    numbers, own_dates, size = np.empty_like(pool), np.empty_like(dates), 0
-    for rank, key in enumerate(keys):
-        place = key & 0xFFFFFFFF
-        is_wanted = place < newest or (rank < most_read and key < 0)
-        if is_wanted and (np.isnan(dates[0]) or not np.isnan(dates[place])):
-            numbers[size], own_dates[size], size = pool[place], dates[place], size + 1
-    fresh_hours, counted = float(FRESH_HOURS), 0
-    for date in dates:
-        if counted < FRESH_ARTICLES and date <= now:
-            fresh_hours, counted = max(fresh_hours, now - date), counted + 1
-    return numbers[:size], own_dates[:size], fresh_hours

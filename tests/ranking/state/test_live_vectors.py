@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from newsmill.ranking.state import live_vectors
+from newsmill.ranking.state import live_vector_loops, live_vectors
 from newsmill.ranking.state.live_vectors import LiveVectors
 from newsmill.warehouse.columns import to_matrix
 from states import Ranker, ago, reading
@@ -22,7 +22,7 @@ def two_audiences(readers=300, start=5, hours=4):
 
 def saved(ranker):
     rows = ranker.state.save([LiveVectors])["live_vectors"]
-    rows = rows.slice(1 + live_vectors.CONTEXTS).sort_by("article_id")
+    rows = rows.slice(1 + live_vector_loops.CONTEXTS).sort_by("article_id")
     return rows["article_id"].to_pylist(), to_matrix(rows["vectors"])
 
 
@@ -46,7 +46,7 @@ def test_the_first_step_is_adagrads_by_hand():
     odds = model.shares(np.array([b]), now)[0] * np.exp(u @ before)
     error = 0.1 * odds / (odds + 1e-4)  # An article that was no rival takes a tenth of a step.
     ranker.apply(reading("u", c=0.4))
-    step = live_vectors.RATE * error / np.sqrt(0.1 + error**2 * np.mean(u**2))
+    step = live_vector_loops.RATE * error / np.sqrt(0.1 + error**2 * np.mean(u**2))
     assert model.vectors(c)[0] == pytest.approx(step * u, rel=1e-3)
     assert (model.vectors(np.array([b]))[0] - before) @ u < 0
 
@@ -85,7 +85,7 @@ def test_over_months_the_vectors_stay_bounded_and_only_live_articles_have_one():
         visits = ({"home": age, "always": age - 0.01, f"day{day}": age - 0.02} for age in ages)
         ranker.apply([row for n, v in enumerate(visits) for row in reading(f"{day} {n}", **v)])
     names, vectors = saved(ranker)
-    assert np.abs(vectors).max() <= live_vectors.MOST_VALUE
+    assert np.abs(vectors).max() <= live_vector_loops.MOST_VALUE
     assert (
         {"home", "always", "day1"}
         <= set(names)
