@@ -85,3 +85,11 @@ def test_a_copy_of_counts_keeps_what_it_is_given_before_more_ids_are_numbered():
     ids, counts = deepcopy((ids, counts))
     counts.add(ids.add(["a"]), 0, np.ones((1, 1)))
     assert counts.of(ids.add(["a", "b"]), 0).tolist() == [[2], [0]]
+
+
+def test_a_moment_long_before_the_edges_gives_their_shares_and_reads_no_empty_slot():
+    edges = Edges(HALF_LIFE, 0)
+    # Five edges leave three of eight slots empty.
+    edges.add(np.full(5, 7), np.arange(5), 0.0, np.array([1, 1, 2, 2, 4]))
+    sums, _ = edges.shares(np.array([[7]]), np.arange(5), 5, 3, -2000 * HALF_LIFE)
+    np.testing.assert_allclose(sums, [[0.1, 0.1, 0.2, 0.2, 0.4]], rtol=1e-6)

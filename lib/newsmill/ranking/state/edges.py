@@ -16,6 +16,9 @@ OWNER = np.dtype([("key", "<i8"), ("start", "<i8"), ("slots", "<i4"), ("size", "
 # As in `DecayedCounts`, later events weigh more. After so many half-lives the weights are scaled
 # back, and faint edges are dropped.
 MOST_HALF_LIVES = 5
+# Weights grow no further for a moment that is more half-lives before the base. If the growth
+# overflowed, the loops would take empty slots for edges, and index out of bounds.
+MOST_HALF_LIVES_BACK = 100
 BLOCK_SLOTS = 512
 # They take what a sum leaves out, in turn, so that one addition need not wait for the one before.
 SPARE_COLUMNS = 8
@@ -83,7 +86,7 @@ class Edges:
         return _strongest(*self._arrays, owners.astype(np.int64), is_barred, least, most)
 
     def _decay(self, now: float) -> float:
-        return float(np.exp2((self._base - now) / self.half_life))
+        return float(np.exp2(min((self._base - now) / self.half_life, MOST_HALF_LIVES_BACK)))
 
     def _clear(self) -> None:
         # An article is stored as its number plus one, so that zeros are empty slots.
