@@ -14,6 +14,7 @@ from newsmill.ranking.articles import Articles
 from newsmill.ranking.candidates import CandidateSettings, Chooser, Moment
 from newsmill.ranking.state.article_counts import ArticleCounts
 from newsmill.ranking.state.histories import EVENT, HOUR, Histories
+from newsmill.ranking.state.live_vectors import LiveVectors
 from newsmill.ranking.state.reader_table import ReaderTable
 from newsmill.ranking.state.state import SECTIONS, State
 from newsmill.ranking.steering import exploration
@@ -170,6 +171,9 @@ def _warm_up_counting(warehouse: Warehouse) -> None:
     for name in ("early", "late"):
         state.apply(numbered([(state.now, {"user_id": "0", "article_id": name})], state))
         chooser.choose(Moment.at(state.now))
+    # A list needs this only once the live vectors have learned enough to give a reason.
+    reader, article = np.zeros(1, np.int64), state.ids.add(["late"])
+    state[LiveVectors].strongest_reads(state.readers.get(["0"]).reads, reader, article)
     # As a checkpoint does.
     state.save()
 
