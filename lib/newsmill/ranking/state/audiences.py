@@ -63,7 +63,6 @@ class Audiences(Counter):
         self._sums.add(self._ids.of(rows["article_id"]), counted_at, to_matrix(rows["sums"]))
 
 
-@compiled
 def mean_embeddings(
     embeddings: np.ndarray, rows: np.ndarray, starts: np.ndarray, ends: np.ndarray
 ) -> np.ndarray:
@@ -71,6 +70,13 @@ def mean_embeddings(
 
     `rows` has each read's row of `embeddings`, or -1. A span without any row gives zeros.
     """
+    return _mean_embeddings(embeddings, rows, starts, ends, RECENCY)
+
+
+@compiled
+def _mean_embeddings(
+    embeddings: np.ndarray, rows: np.ndarray, starts: np.ndarray, ends: np.ndarray, recency: float
+) -> np.ndarray:
     readers = np.zeros((len(starts), embeddings.shape[1]), np.float32)
     for n in range(len(starts)):
         reader, weight, total = readers[n], np.float32(1), np.float32(0)
@@ -79,7 +85,7 @@ def mean_embeddings(
                 for column in range(len(reader)):
                     reader[column] += weight * embeddings[row, column]
                 total += weight
-                weight *= np.float32(RECENCY)
+                weight *= np.float32(recency)
         if total:
             reader /= total
     return readers

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from newsmill.models.compiled import compiled
-from newsmill.ranking.state import interest
 
 # The kinds of event, which are stored. A READ is a reader's first click on an article. The last
 # three are entries of a shown list, whose `list_key` they share. OPEN leaves its click unsaid.
@@ -76,7 +75,7 @@ def is_overtaken(events: np.ndarray, offsets: np.ndarray, since: np.ndarray, win
 
 @compiled
 def raise_interest(
-    old: np.ndarray, olds: np.ndarray, new: np.ndarray, news: np.ndarray, articles: int
+    old: np.ndarray, olds: np.ndarray, new: np.ndarray, news: np.ndarray, articles: int, lowest: int
 ) -> None:
     """Give each click the highest interest that its reader has shown in its article."""
     highest = np.empty(articles, np.int16)
@@ -84,7 +83,7 @@ def raise_interest(
         runs = old[olds[reader] : olds[reader + 1]], new[news[reader] : news[reader + 1]]
         for run in runs:
             for event in run:
-                highest[event["article"]] = interest.LOWEST
+                highest[event["article"]] = lowest
         for run in runs:
             for event in run:
                 if event["kind"] < OPEN:

@@ -169,7 +169,7 @@ class Histories:
         if self.is_plain and new.is_plain:
             return self.events, new.events
         old, added = self.events.copy(), new.events.copy()
-        event_kinds.raise_interest(old, self.offsets, added, new.offsets, len(ids))
+        event_kinds.raise_interest(old, self.offsets, added, new.offsets, len(ids), interest.LOWEST)
         return old, added
 
     def trimmed(self) -> "Histories":
