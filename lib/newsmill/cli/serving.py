@@ -16,6 +16,7 @@ from fastapi import FastAPI
 from pydantic import ValidationError
 from threadpoolctl import threadpool_limits
 
+from newsmill import memory
 from newsmill.cli.words import warehouse_of
 from newsmill.errors import InputError
 from newsmill.inputs.fetching.loopback import is_loopback
@@ -26,7 +27,6 @@ from newsmill.ranking.steering.exploration import ExplorationSettings
 from newsmill.releases.delivery.settings import PASSWORD_VARIABLE, DeliverySettings
 from newsmill.releases.formatting import moment
 from newsmill.releases.upkeep import stored_settings
-from newsmill.serving import memory
 from newsmill.serving.http import tokens
 from newsmill.serving.http.app import create_app
 from newsmill.serving.http.connection import Connection

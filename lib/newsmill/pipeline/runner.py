@@ -11,6 +11,7 @@ from typing import Literal, Self
 
 from pyspark.sql import SparkSession
 
+from newsmill import memory
 from newsmill.pipeline.failures import cause
 from newsmill.pipeline.job import Context, Job, NothingToDo
 from newsmill.pipeline.job_key import JobKey
@@ -313,6 +314,7 @@ class Runner:
                 # Spark may be gone, which must not hide the cause.
                 with suppress(Exception):
                     context.release()
+                memory.release_unused()
         for files in outputs.values():
             files.plugin_texts = job.plugin_texts
         manifest = Manifest(

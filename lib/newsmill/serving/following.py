@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from itertools import starmap
 
+from newsmill import memory
 from newsmill.errors import NewsmillError
-from newsmill.serving import memory
 from newsmill.serving.erasure import Eraser
 from newsmill.serving.service import Service, log
 from newsmill.serving.takedowns import Takedowns

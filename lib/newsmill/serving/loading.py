@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 
+from newsmill import memory
 from newsmill.errors import PluginError
 from newsmill.plugins.loading import PluginSignalSettings, recorded_signals
 from newsmill.ranking.articles import Articles
@@ -19,7 +20,7 @@ from newsmill.ranking.state.reader_table import ReaderTable
 from newsmill.ranking.state.state import SECTIONS, State
 from newsmill.ranking.steering import exploration
 from newsmill.releases.upkeep import stored_settings
-from newsmill.serving import checkpoints, memory
+from newsmill.serving import checkpoints
 from newsmill.serving.articles.texts import Analysed
 from newsmill.serving.clock import wall
 from newsmill.serving.events import numbered

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from newsmill import memory
 from newsmill.jobs.evaluation import replay
 from newsmill.jobs.evaluation.slices import in_slices
 from newsmill.pipeline.job import Context, job
@@ -116,21 +117,13 @@ def blend(
     context: Context,
 ) -> Arrays:
     """Learn to blend the signals, by replaying the first part of the holdout."""
-    # Without `rules.max_age_hours`, which a refresh can change.
-    replayed, end = replay.load_replay(view, sections), int(micros(holdout["test_from"])[0])
-    period = Period(replayed.log, replayed.start, end, context.seed)
-    each = -(-settings.requests // settings.moments)
-    moments = [
-        *period.lists(settings.moments, each, settings.list_hours, histories.active_days),
-        # Only the first few reads after a moment find its counts as fresh as a server's.
-        *period.next_clicks(settings.moments * CLICK_MOMENTS, -(-each // CLICK_MOMENTS)),
-        *period.impressions(settings.moments * STEPS_PER_MOMENT, settings.requests),
-    ]
-    collector = Collector(replayed, Scoring.fixed(view, sections), settings.shortlist)
-    slices = in_slices(collector, moments, context)
+    found = _examples(holdout, settings, histories, view, sections, context)
+    # The replay is no longer needed, and on a large log it is as big as the examples.
+    context.release()
+    memory.release_unused()
     learned: Blend = {}
     for purpose in PURPOSES[: 2 + (replay.REPLAY_IMPRESSIONS.name in view)]:
-        examples = [part for found in slices for part in found if part.purpose == purpose]
+        examples = [part for part in found if part.purpose == purpose]
         requests = context.counters[purpose] = sum(len(part.sizes) for part in examples)
         if requests >= settings.min_requests:
             learned[purpose], gains = fit(examples, settings, context.seed)
@@ -142,6 +135,28 @@ def blend(
                 f"{settings.min_requests:,}. So it is not learned for {purpose}."
             )
     return to_arrays(learned)
+
+
+def _examples(
+    holdout: pa.Table,
+    settings: BlendSettings,
+    histories: HistorySettings,
+    view: View,
+    sections: Settings,
+    context: Context,
+) -> list[Examples]:
+    # Without `rules.max_age_hours`, which a refresh can change.
+    replayed, end = replay.load_replay(view, sections), int(micros(holdout["test_from"])[0])
+    period = Period(replayed.log, replayed.start, end, context.seed)
+    each = -(-settings.requests // settings.moments)
+    moments = [
+        *period.lists(settings.moments, each, settings.list_hours, histories.active_days),
+        # Only the first few reads after a moment find its counts as fresh as a server's.
+        *period.next_clicks(settings.moments * CLICK_MOMENTS, -(-each // CLICK_MOMENTS)),
+        *period.impressions(settings.moments * STEPS_PER_MOMENT, settings.requests),
+    ]
+    collector = Collector(replayed, Scoring.fixed(view, sections), settings.shortlist)
+    return [part for found in in_slices(collector, moments, context) for part in found]
 
 
 def fit(

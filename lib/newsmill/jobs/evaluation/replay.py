@@ -11,6 +11,7 @@ from pydantic import Field
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from newsmill import memory
 from newsmill.jobs.collaborative import counts
 from newsmill.jobs.collaborative.map_reduce import count_events
 from newsmill.jobs.reader_logs import by_reader
@@ -21,6 +22,7 @@ from newsmill.ranking.articles import DESCRIBING_READS, Articles
 from newsmill.ranking.candidates import CandidateSettings
 from newsmill.ranking.replay.replay import Replay
 from newsmill.ranking.state import state
+from newsmill.ranking.state.histories import micros
 from newsmill.ranking.state.state import COUNTERS, State
 from newsmill.settings import Section, Settings
 from newsmill.warehouse.forgotten import microseconds
@@ -31,7 +33,6 @@ from newsmill.warehouse.schemas import (
     IMPRESSIONS,
     QUOTED,
     TEXT,
-    TIME,
     Table,
     columns,
 )
@@ -109,17 +110,27 @@ def load_replay(view: View, settings: Settings, max_age_hours: float = 0) -> Rep
     at_start = view.renamed({name: table.name for name, table in AT_START.items()})
     begun = State.load(at_start, settings, microseconds(start))
 
-    def read(table: Table, where: pc.Expression | None = None) -> pa.Table:
-        if table.name not in view:
-            return table.schema.empty_table()
-        return view.read(table.name, where=where)
+    def read(table: Table) -> pa.Table:
+        return view.read(table.name) if table.name in view else table.schema.empty_table()
 
     events = begun.events(read(REPLAY_READS), read(REPLAY_IMPRESSIONS))
     # Those who read just before the holdout vote in the baseline "reader to reader".
-    lately = pa.scalar(start - timedelta(hours=begun.half_life), TIME)
-    is_wanted = pc.field("user_id").isin(events.users) | (pc.field("seen_at") >= lately)
-    rows = read(AT_START[HISTORIES.name], is_wanted)
+    rows = _histories(at_start, events.users, start - timedelta(hours=begun.half_life))
     articles = Articles(begun.ids, view).describe(
         view, None, read(REPLAY_STORIES)[0].combine_chunks()
     )
+    memory.release_unused()
     return Replay.of(begun, articles, rows, events, settings[CandidateSettings], max_age_hours)
+
+
+def _histories(view: View, users: list[str], seen_since: datetime) -> pa.Table:
+    """Give the rows of these readers, and of those who were seen since a time."""
+    parts, start = [HISTORIES.schema.empty_table()], 0
+    if HISTORIES.name in view:
+        # A filter on each batch would hash all these readers again.
+        keys = view.read(HISTORIES.name, ["user_id", "seen_at"])
+        is_named = pc.is_in(keys["user_id"], pa.array(users, TEXT)).to_numpy()
+        is_wanted = is_named | (micros(keys["seen_at"]) >= microseconds(seen_since))
+        for rows in view.batches(HISTORIES.name):
+            parts.append(rows.filter(is_wanted[start : (start := start + len(rows))]))
+    return pa.concat_tables(parts)

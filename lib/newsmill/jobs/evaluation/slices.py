@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from newsmill import memory
 from newsmill.pipeline.job import Context
 from newsmill.ranking.replay.moments import Requests
 
@@ -23,6 +24,7 @@ def in_slices(
     moments = sorted(moments, key=lambda moment: moment.now - moment.silence)
     count = min(context.spark.sparkContext.defaultParallelism, MAX_SLICES, len(moments))
     slices = [[moments[n] for n in part] for part in np.array_split(range(len(moments)), count)]
+    memory.release_unused()
     shared = context.broadcast(work)
 
     def replay(part: list[Requests]) -> T:

@@ -105,9 +105,9 @@ def with_room(array: np.ndarray, rows: int, fill: object = 0) -> np.ndarray:
 
 def encoded(texts: Column) -> tuple[pa.Array, np.ndarray]:
     """Give a column's distinct values, and each entry's place among them."""
-    if isinstance(texts, pa.ChunkedArray):
-        texts = texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
     coded = texts.dictionary_encode()
+    if isinstance(coded, pa.ChunkedArray):
+        coded = coded.chunk(0) if coded.num_chunks == 1 else coded.combine_chunks()
     return coded.dictionary, coded.indices.to_numpy()
 
 

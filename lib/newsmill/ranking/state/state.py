@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pyarrow as pa
 
+from newsmill import memory
 from newsmill.ranking.articles import Articles
 from newsmill.ranking.candidates import Candidates
 from newsmill.ranking.readers import RECENT_READS, HistorySettings
@@ -86,6 +87,7 @@ class State:
         state, names = cls(view, settings, now), (counter.table.name for counter in only)
         for name in filter(view.__contains__, names):
             state.merge({name: view.read(name)})
+            memory.release_unused()
         return state
 
     def __getitem__(self, kind: type[C]) -> C:

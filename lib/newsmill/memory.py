@@ -1,4 +1,4 @@
-"""Gives memory back to the system after a load or a checkpoint, which use much of it briefly."""
+"""Gives memory back to the system after a job, a load or a checkpoint, which need much briefly."""
 
 import ctypes
 
