@@ -8,6 +8,7 @@ import pytest
 
 from newsmill.jobs.evaluation.learning import Collector
 from newsmill.ranking.blend import PURPOSES
+from newsmill.ranking.replay import replay as replay_module
 from newsmill.ranking.replay.judging import Judge
 from newsmill.ranking.replay.moments import Period, Requests
 from newsmill.ranking.replay.own_scorers import ask
@@ -161,3 +162,14 @@ def test_an_entity_is_as_rare_as_it_was_at_the_moment():
     [early], [late] = signals_at(reading("u", a0=10), [5.5, 0.5], ["u"], articles)
     assert early["entities"]["a1"] == pytest.approx(math.log(4 / 2))
     assert late["entities"]["a1"] == pytest.approx(math.log(9 / 7))
+
+
+def test_requests_of_readers_with_long_histories_are_copied_a_few_at_a_time(monkeypatch):
+    monkeypatch.setattr(replay_module, "BATCH", 40)
+    monkeypatch.setattr(replay_module, "REQUEST_EVENTS", 5)
+    _, replay = replay_of(reading("desk", **{f"a{n}": START + 1 + n / 10 for n in range(50)}), None)
+    times = [at(START - n / 100) for n in range(30)]
+    moments = [Requests("lists", time, np.array([0]), np.array([time])) for time in times]
+    held = [step.readers.histories.events.base.size for step in replay.walk(moments)]
+    assert len(held) == 30
+    assert max(held) <= 40 * 5

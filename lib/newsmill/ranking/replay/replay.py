@@ -20,8 +20,9 @@ from newsmill.ranking.state.events import Events
 from newsmill.ranking.state.histories import HOUR, Histories
 from newsmill.ranking.state.state import State
 
-# Requests whose readers go through the user model together.
-BATCH = 4096
+# Requests whose readers go through the user model together. Each gets a copy of its reader's
+# history, so one with more events than this counts as several.
+BATCH, REQUEST_EVENTS = 4096, 250
 
 
 class Step(NamedTuple):
@@ -55,17 +56,8 @@ class Replay:
         max_age_hours: float = 0,
     ) -> "Replay":
         """Take a state, its readers' rows of `histories`, and events that it has not counted."""
-        users, known, new = side_by_side(rows, events, state.ids)
-        start, everyone = state.now, np.arange(len(users))
-        known = known.before(everyone, start)
-        # The log gives each read its last weight, also where that comes after the start.
-        whole = known.combined(new, state.ids)
-        earlier = new.before(everyone, start)
-        if not whole.is_plain:
-            revised = known.combined(earlier, state.ids).revised(new, state.ids)
-            earlier = earlier.combined(revised, state.ids)
-        state.advance(known, earlier)
-        log = Log(users, whole)
+        start = state.now
+        log = Log(*_caught_up(state, rows, events))
         return cls(start, state, articles, log, candidates, max_age_hours)
 
     def walk(self, moments: Sequence[Requests]) -> Iterator[Step]:
@@ -95,7 +87,8 @@ class Replay:
                 )
 
     def _with_histories(self, moments: Sequence[Requests]) -> Iterator[tuple[Requests, Histories]]:
-        batches = np.cumsum([len(requests.readers) for requests in moments]) // BATCH
+        sizes = 1 + np.diff(self.log.histories.offsets) // REQUEST_EVENTS
+        batches = np.cumsum([sizes[requests.readers].sum() for requests in moments]) // BATCH
         for number in np.unique(batches):
             batch = [moments[n] for n in np.flatnonzero(batches == number).tolist()]
             readers = np.concatenate([requests.readers for requests in batch])
@@ -103,3 +96,18 @@ class Replay:
             histories, start = self.log.histories.before(readers, times), 0
             for requests in batch:
                 yield requests, histories.part(start, start := start + len(requests.readers))
+
+
+def _caught_up(state: State, rows: pa.Table, events: Events) -> tuple[list[str], Histories]:
+    """Count the events before the state's time. Give the readers, with all their events."""
+    users, known, new = side_by_side(rows, events, state.ids)
+    everyone = np.arange(len(users))
+    known, earlier = known.before(everyone, state.now), new.before(everyone, state.now)
+    # The log gives each read its last weight, also where that comes after the start.
+    whole = known.combined(new, state.ids)
+    if not whole.is_plain:
+        revised = known.combined(earlier, state.ids).revised(new, state.ids)
+        earlier = earlier.combined(revised, state.ids)
+    changed = np.flatnonzero(np.diff(earlier.offsets))
+    state.advance(known.take(changed), earlier.take(changed))
+    return users, whole

@@ -83,7 +83,7 @@ def leads(search: Search) -> Leads | None:
     for reader in np.flatnonzero(np.diff(latest.offsets)).tolist():
         own = range(latest.offsets[reader + 1] - 1, latest.offsets[reader] - 1, -1)
         votes = Counter(other for place in own for other in neighbours[place])
-        known = set(reads.article[reads.offsets[reader] : reads.offsets[reader + 1]].tolist())
+        known = reads.article[reads.offsets[reader] : reads.offsets[reader + 1]]
         elected = [a for a, count in votes.most_common() if count > len(own) / 2 and a not in known]
         for article in elected[:MOST_CANDIDATES]:
             cause = next(read[place] for place in own if article in neighbours[place])
