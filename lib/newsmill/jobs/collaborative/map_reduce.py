@@ -10,12 +10,14 @@ import pickle
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import reduce
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyspark import TaskContext
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
 from newsmill.pipeline.frames import collect
@@ -24,6 +26,7 @@ from newsmill.ranking.readers import RECENT_READS
 from newsmill.ranking.state.counter import LEARNED_READS
 from newsmill.ranking.state.events import joined
 from newsmill.ranking.state.histories import READ_COLUMNS, Histories, micros
+from newsmill.ranking.state.numbering import encoded
 from newsmill.ranking.state.state import COUNTERS, MERGING, State
 from newsmill.warehouse.parts import Part, PartWriter
 from newsmill.warehouse.readers import histories
@@ -34,8 +37,11 @@ from newsmill.warehouse.store import Warehouse
 # A map task holds its events in memory, at about 300 bytes each.
 TASK_EVENTS = 1_000_000
 MAP_TASKS_PER_REDUCE = 4
+# Java holds several copies of a message, and one task's counts can be larger than its heap.
+MESSAGE_BYTES = 2**21
 KINDS = {kind.table.name: kind for kind in MERGING}
 
+KEY = "table", "share"
 Key = tuple[str, int]
 """A table, and one share of its keys."""
 
@@ -69,24 +75,26 @@ def count_events(
         parts = histories.write_all(writer, name, rows.to_rows(own.users, state.ids), active_since)
         yield _message((HISTORIES.name, 0), parts)
         for table, counts in state.save(MERGING).items():
-            share = pd.util.hash_array(counts[0].to_numpy()) % shares
-            yield from (_message((table, n), counts.filter(share == n)) for n in range(shares))
+            yield from (_message((table, n), piece) for n, piece in _pieces(counts, shares))
 
-    def reduce_counts(group: tuple[Key, Iterable[bytes]]) -> tuple[str, list[Part]]:
-        (table, share), values = group[0], map(pickle.loads, group[1])
-        if table == HISTORIES.name:
-            return table, [part for parts in values for part in parts]
-        state = shared.value.copy()
-        for counts in values:
-            state.merge({table: counts})
-        return table, [writers[table].write(f"{share:05}", state.save([KINDS[table]]).values())]
+    def reduce_counts(messages: Iterable[Row]) -> Iterator[tuple[str, list[Part]]]:
+        for (table, share), own in groupby(messages, itemgetter(*KEY)):
+            values = (pickle.loads(message.value) for message in own)
+            if table == HISTORIES.name:
+                yield table, [part for parts in values for part in parts]
+                continue
+            state = shared.value.copy()
+            for counts in values:
+                state.merge({table: counts})
+            yield table, [writers[table].write(f"{share:05}", state.save([KINDS[table]]).values())]
 
     messages = events.repartitionByRange(tasks, F.col("user_id")).mapInArrow(
         map_readers,  # type: ignore[arg-type]
         "table string, share int, value binary",
     )
-    keyed = messages.rdd.map(lambda row: ((row.table, row.share), bytes(row.value)))
-    written = keyed.groupByKey(shares * len(KINDS)).map(reduce_counts).collect()
+    # `groupByKey` would pack all messages of a key into one record.
+    keyed = messages.repartition(*KEY).sortWithinPartitions(*KEY)
+    written = keyed.rdd.mapPartitions(reduce_counts).collect()
     parts = {name: [p for table, own in written if table == name for p in own] for name in writers}
     stored = writers[HISTORIES.name].files(parts[HISTORIES.name])
     rows = warehouse.batches(Version(table=HISTORIES.name, id="new/new", **dict(stored)))
@@ -117,6 +125,16 @@ def _clicks_and_impressions(events: pa.Table) -> tuple[pa.Table | None, pa.Table
         return events, None
     is_shown = events["shown_at"].is_valid().to_numpy()
     return events.filter(~is_shown), events.filter(is_shown)
+
+
+def _pieces(counts: pa.Table, shares: int) -> Iterator[tuple[int, pa.Table]]:
+    """Deal rows into small pieces by their first column, and give each piece's share."""
+    pieces = shares * math.ceil(counts.nbytes / shares / MESSAGE_BYTES or 1)
+    owners, owner = encoded(counts[0])
+    piece = (pd.util.hash_array(owners.to_numpy(zero_copy_only=False)) % pieces)[owner]
+    order = np.argsort(piece, kind="stable")
+    for number, rows in enumerate(np.split(order, piece[order].searchsorted(range(1, pieces)))):
+        yield number % shares, counts.take(rows)
 
 
 def _message(key: Key, value: object) -> pa.RecordBatch:
