@@ -92,7 +92,10 @@ def plsi(
     for step in range(len(state["likelihoods"]), rounds):
         context.step = step, rounds, f"iteration {step + 1} of {rounds}"
         sums = context.map(partial(grid.expect, step, totals=state["totals"]), grid.cells())
-        state["totals"] = np.sum(context.map(partial(grid.maximise, step), blocks), axis=0)
+        maximise = partial(grid.maximise, step)
+        # For a lone block, starting a task would take longer than the sum.
+        totals = context.map(maximise, blocks) if len(blocks) > 1 else [maximise(blocks[0])]
+        state["totals"] = np.sum(totals, axis=0)
         state["likelihoods"] = np.append(state["likelihoods"], sum(sums) / examples)
         grid.folder.write_arrays(ROUND, state)
         grid.forget(step)
