@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Self
 
 import psutil
+from py4j.protocol import Py4JError
 from pyspark import SparkContext
 
 Step = tuple[int, int, str]
@@ -38,7 +39,8 @@ class Meter:
             self.peak_bytes = max(self.peak_bytes, resident_bytes())
             if self._stop.wait(0.5):
                 return
-            self._tick()
+            with suppress(ConnectionError, Py4JError):  # The work itself will find Java gone.
+                self._tick()
 
 
 def resident_bytes() -> int:

@@ -84,7 +84,7 @@ class RunSession:
     def __exit__(self, *error: object) -> None:
         with self._ending:
             if self._spark and self._found_spark is None and not self.keeps_spark:
-                self._spark.stop()
+                session.stop(self._spark)
             if not self.warehouse.logs.is_local and self.log.exists():
                 with self.log.open("rb") as log, self.warehouse.logs.writing(self.log.name) as copy:
                     shutil.copyfileobj(log, copy)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from newsmill.errors import NewsmillError
 from newsmill.pipeline.failures import cause
+from newsmill.pipeline.spark import session
 from newsmill.releases import mlflow
 from newsmill.releases.run_session import RunSession
 from newsmill.releases.terminal import Terminal
@@ -61,15 +62,16 @@ def _explained(run_session: RunSession, terminal: Terminal, logged: bool = False
     except (NewsmillError, BrokenPipeError):
         raise
     except Exception as error:
-        cure = "Running again resumes."
-        if "No space left on device" in str(error):
+        reason, cure = cause(error), "Running again resumes."
+        if session.ran_out_of_memory(run_session.log):
+            reason = "Java ran out of memory"
+            cure = "Raise spark.memory_gb, and running again resumes."
+        elif "No space left on device" in str(error):
             cure = "Free some space, as newsmill clean does, and running again resumes."
         elif logged:
             logging.exception("The run failed")
             cure = f"The details are in {run_session.summary_writer.summary.log}. {cure}"
-        raise NewsmillError(
-            f"{terminal.job or 'the run'} failed: {cause(error)}. {cure}"
-        ) from error
+        raise NewsmillError(f"{terminal.job or 'the run'} failed: {reason}. {cure}") from error
 
 
 @contextmanager

@@ -28,6 +28,33 @@ jobs.install(pytest.MonkeyPatch())
 main(sys.argv[2:])
 """
 
+# Fills Java's heap from a thread that nothing waits for, while a job waits in Spark.
+HUNGRY = """
+import sys, threading
+from newsmill.cli.app import main
+from newsmill.pipeline.work import Work
+
+def do(work):
+    java = work._context.spark._jvm
+    allocate = java.java.nio.ByteBuffer.allocate
+    threading.excepthook = lambda raised: None
+    threading.Timer(1, allocate, [2**31 - 100]).start()
+    java.Thread.sleep(600_000)
+
+Work.do = do
+main(sys.argv[1:])
+"""
+
+
+def test_a_full_java_heap_ends_the_run_and_names_the_cure(tmp_path):
+    log = write(tmp_path / "clicks.jsonl", [click("newcomer", 1, 5)])
+    words = ["run", "--clicks", log, "--set=spark.memory_gb=1", "-w", tmp_path / "warehouse"]
+    ended = subprocess.run(
+        [sys.executable, "-c", HUNGRY, *words], capture_output=True, text=True, timeout=240
+    )
+    assert ended.returncode == 1
+    assert "Java ran out of memory. Raise spark.memory_gb" in ended.stderr.splitlines()[-1]
+
 
 def test_a_run_that_is_killed_at_each_stage_resumes(stubbed, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]), prepend=os.pathsep)

@@ -4,13 +4,14 @@ import os
 import sys
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Any, ClassVar
 
 import psutil
+from py4j.protocol import Py4JError
 from pydantic import Field, field_validator
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkRuntimeError
@@ -41,6 +42,10 @@ LOOPBACK_ONLY = {
 # The throughput collector leaves more of a few cores to the work than G1 does. With less room for
 # classes, loading Spark's would cause several full collections.
 COLLECTOR = "-XX:+UseParallelGC -XX:MetaspaceSize=256m"
+# Java's compiler and Arrow free much outside the heap, which glibc would keep. Older Javas lack it.
+TRIM = "-XX:+IgnoreUnrecognizedVMOptions -XX:TrimNativeHeapInterval=2000"
+# Else only one thread would die, and a task would wait for it for ever. YARN's executors end too.
+END_WHEN_FULL = "-XX:+ExitOnOutOfMemoryError"
 # In work of a few seconds, Java's optimising compiler takes a third of the time and saves none.
 SHORT_WORK = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 # Inputs below this size are short work: about 500 articles, or 50,000 clicks.
@@ -137,7 +142,17 @@ def stopped_after() -> Iterator[None]:
         yield
     finally:
         if found is None and (context := found_context()):
-            context.stop()
+            stop(context)
+
+
+def stop(spark: SparkSession | SparkContext) -> None:
+    with suppress(ConnectionError, Py4JError):  # Java may have ended.
+        spark.stop()
+
+
+def ran_out_of_memory(log: Path) -> bool:
+    """Tell whether the Java that we launched has ended because its heap was full."""
+    return log.exists() and b"Terminating due to java.lang.OutOfMemoryError" in log.read_bytes()
 
 
 @contextmanager
@@ -161,7 +176,7 @@ def started_early(settings: SparkSettings, log: Path, warehouse: Folder) -> Iter
             # A job that is submitted just as Spark stops may wait for ever.
             wait([workers])
             if started.exception() is None and (context := SparkContext._active_spark_context):
-                context.stop()
+                stop(context)
 
 
 def _start_workers(started: Future[None]) -> None:
@@ -187,11 +202,12 @@ def _start_local(
     java.check_installed()
     cores = settings.cores or machine_cores()
     memory_gb = settings.memory_gb or min(max(machine_memory() // 4 // 2**30, 1), 16)
+    options = [COLLECTOR, TRIM, END_WHEN_FULL, *([SHORT_WORK] if is_short else [])]
     properties = {
         "spark.app.name": "newsmill",
         "spark.master": f"local[{cores}]",
         "spark.driver.memory": f"{memory_gb}g",
-        "spark.driver.defaultJavaOptions": f"{COLLECTOR} {SHORT_WORK}" if is_short else COLLECTOR,
+        "spark.driver.defaultJavaOptions": " ".join(options),
         "spark.python.daemon.module": "newsmill.pipeline.spark.daemon",
         **DEFAULTS,
         **_local_properties(cores),
