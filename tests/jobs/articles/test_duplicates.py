@@ -7,6 +7,7 @@ from newsmill.jobs.articles.duplicates import (
     DuplicateSettings,
     _buckets,
     _candidates,
+    _shared_keys,
     article_signatures,
     duplicates,
 )
@@ -29,7 +30,7 @@ def grouped(articles, context):
 
 def compared(articles, context):
     signed = context.cache(article_signatures(articles, DuplicateSettings(), context))
-    return _candidates(_buckets(signed)).count()
+    return _candidates(_buckets(signed, _shared_keys(signed))).count()
 
 
 def test_groups_form_under_the_earliest_article_and_never_chain(frame, context):

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pydantic import Field
 from pyspark.sql import Column, DataFrame, Window
@@ -13,7 +14,7 @@ from newsmill.models.text.shingles import shingles
 from newsmill.pipeline.frames import collect, map_batches, or_empty
 from newsmill.pipeline.job import Context, job
 from newsmill.settings import Section
-from newsmill.warehouse.columns import from_matrix
+from newsmill.warehouse.columns import from_matrix, to_lists
 from newsmill.warehouse.schemas import (
     DUPLICATES,
     FOREVER,
@@ -32,6 +33,8 @@ MAX_BUCKET = 10
 # over CROWDED_SHARE of their buckets that crowded are duplicates only if their headlines agree.
 CROWD = 100
 CROWDED_SHARE = 0.25
+# A task holds one range of the keys at a time: 55 MB for ten million articles.
+KEY_RANGES = 32
 
 # `size` counts an article's shingles. The shingles are as large as the text, so they aren't stored.
 ARTICLE_SIGNATURES = Table(
@@ -84,7 +87,10 @@ def duplicates(
 ) -> pa.Table:
     """Group articles of nearly the same text under the earliest of them."""
     signed = or_empty(context.spark, article_signatures, ARTICLE_SIGNATURES)
-    pairs = context.cache(_candidates(context.cache(_buckets(signed))))
+    # Most buckets hold one article. Drop those first, before the rows are widened or sorted.
+    shared = context.cache(_shared_keys(signed))
+    shared.count()  # Once Spark knows that they are few, it joins them without a shuffle.
+    pairs = context.cache(_candidates(_buckets(signed, shared)))
     compared = signed.join(context.cache(_shingled(articles, pairs)), "article_id", "inner")
     table = _group(collect(_verify(pairs, compared).where(F.col("jaccard") >= settings.threshold)))
     context.counters["groups"] = len(table["canonical_id"].unique())
@@ -126,12 +132,30 @@ def _lifetime() -> Column:
     return F.when(F.col("published_at") < F.lit(FOREVER), hours * 3600)
 
 
-def _buckets(signed: DataFrame) -> DataFrame:
+def _shared_keys(signed: DataFrame) -> DataFrame:
+    """Return the keys that several articles have, with their `count`.
+
+    They are shuffled in sorted runs, which is several times faster than one by one.
+    """
+
+    def deal(batch: pa.RecordBatch) -> dict[str, Any]:
+        keys = np.sort(batch["keys"].flatten().to_numpy().view(np.uint64))
+        starts = keys.searchsorted(np.arange(KEY_RANGES, dtype=np.uint64) * (2**64 // KEY_RANGES))
+        runs = to_lists(keys.view(np.int64), np.append(starts, len(keys)))
+        return {"range": np.arange(KEY_RANGES), "keys": runs}
+
+    def count(runs: pd.DataFrame) -> pd.DataFrame:
+        keys, counts = np.unique(np.concatenate(runs["keys"].tolist()), return_counts=True)
+        return pd.DataFrame({"key": keys[counts > 1], "count": counts[counts > 1]})
+
+    runs = map_batches(signed.select("keys"), deal, columns(range=INTEGER, keys=pa.list_(LONG)))
+    return runs.groupBy("range").applyInPandas(count, "key long, count long")
+
+
+def _buckets(signed: DataFrame, shared: DataFrame) -> DataFrame:
     """Return each article's shared buckets, with its title hash if it is mostly boilerplate."""
     period = F.floor(F.col("published_at").cast("long") / _lifetime()).alias("period")
     key = F.explode("keys").alias("key")
-    # Most buckets hold one article. Drop those first, before the rows are widened or sorted.
-    shared = signed.select(key).groupBy("key").count().where(F.col("count") > 1)
     bands = F.size("keys").alias("bands")
     members = signed.select("article_id", "published_at", "title", period, bands, key)
     members = members.join(shared, "key", "inner").withColumn("crowded", F.col("count") > CROWD)
@@ -155,16 +179,16 @@ def _buckets(signed: DataFrame) -> DataFrame:
 def _candidates(buckets: DataFrame) -> DataFrame:
     """Pair each article with the earliest ones of each of its buckets."""
     bucket = Window.partitionBy("key").orderBy("published_at", "article_id")
-    members = buckets.withColumn("place", F.row_number().over(bucket))
-    earliest = members.where(F.col("place") <= MAX_BUCKET).select(
-        "key", *(F.col(name).alias(f"earlier_{name}") for name in ("article_id", "place", "title"))
-    )
-    titles_differ = (F.col("title") != F.col("earlier_title")).eqNullSafe(True)
+    bucket = bucket.rowsBetween(Window.unboundedPreceding, Window.currentRow)
+    member = F.struct("article_id", "title")
+    earliest = F.array(*(F.nth_value(member, n + 1).over(bucket) for n in range(MAX_BUCKET)))
+    earlier = F.slice(earliest, 1, F.row_number().over(bucket) - 1)
+    titles_differ = (F.col("title") != F.col("earlier.title")).eqNullSafe(True)
     return (
-        members.where(F.col("place") > 1)
-        .join(earliest, "key", "inner")
-        .where((F.col("earlier_place") < F.col("place")) & ~titles_differ)
-        .select("article_id", F.col("earlier_article_id").alias("earlier_id"))
+        buckets.withColumn("earlier", earlier)
+        .withColumn("earlier", F.explode("earlier"))
+        .where(~titles_differ)
+        .select("article_id", F.col("earlier.article_id").alias("earlier_id"))
         .distinct()
     )
 
@@ -174,12 +198,15 @@ def _verify(pairs: DataFrame, signed: DataFrame) -> DataFrame:
     earlier = signed.toDF("earlier_id", "earlier_at", "its", "its_lifetime")
     apart = F.col("published_at").cast("long") - F.col("earlier_at").cast("long")
     recurs = (apart > F.col("lifetime")) & (apart > F.col("its_lifetime"))
-    shared = F.size(F.array_intersect("shingles", "its"))
-    jaccard = shared / (F.size("shingles") + F.size("its") - shared)
+    # Without `explode`, Spark would intersect again wherever the result is named.
+    shared = F.explode(F.array(F.size(F.array_intersect("shingles", "its"))))
+    jaccard = F.col("shared") / (F.col("sizes") - F.col("shared"))
     return (
         pairs.join(signed, "article_id", "inner")
         .join(earlier, "earlier_id", "inner")
         .where(~recurs.eqNullSafe(True))
+        .withColumn("sizes", F.size("shingles") + F.size("its"))
+        .withColumn("shared", shared)
         .select("article_id", "published_at", "earlier_id", jaccard.alias("jaccard"))
     )
 

@@ -21,7 +21,7 @@ LabelFields = Annotated[tuple[str, ...], AfterValidator(_known)]
 def labels(fields: LabelFields) -> Column:
     """Return an article's distinct labels in order, each as `field:entry`."""
     none = F.array().cast("array<string>")
-    return F.array_sort(F.array_distinct(F.concat(none, *map(_entries, fields))))
+    return F.sort_array(F.array_distinct(F.concat(none, *map(_entries, fields))))
 
 
 def _entries(field: str) -> Column:
