@@ -89,7 +89,9 @@ def command(*words: object) -> Cost:
     process = psutil.Popen(given, stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
-            family = [process, *process.children(recursive=True)]
+            # Spark's launcher leaves a zombie, whose command line can't be read.
+            children = process.children(recursive=True)
+            family = [process, *(p for p in children if p.status() != psutil.STATUS_ZOMBIE)]
             used |= {each.pid: sum(each.cpu_times()[:2]) for each in family}
             driver = max(driver, _resident(p for p in family if process.pid in (p.pid, p.ppid())))
             workers = (p for p in family if "newsmill.jobs.neural.training.worker" in p.cmdline())
