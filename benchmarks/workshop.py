@@ -89,7 +89,7 @@ def command(*words: object) -> Cost:
     process = psutil.Popen(given, stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
-            # Spark's launcher leaves a zombie, whose command line can't be read.
+            # Spark's launcher may leave a zombie, whose command line can't be read.
             children = process.children(recursive=True)
             family = [process, *(p for p in children if p.status() != psutil.STATUS_ZOMBIE)]
             used |= {each.pid: sum(each.cpu_times()[:2]) for each in family}

@@ -42,8 +42,12 @@ LOOPBACK_ONLY = {
 # The throughput collector leaves more of a few cores to the work than G1 does. With less room for
 # classes, loading Spark's would cause several full collections.
 COLLECTOR = "-XX:+UseParallelGC -XX:MetaspaceSize=256m"
-# Java's compiler and Arrow free much outside the heap, which glibc would keep. Older Javas lack it.
-TRIM = "-XX:+IgnoreUnrecognizedVMOptions -XX:TrimNativeHeapInterval=2000"
+# Java shares the machine with Python. Left alone, it would fill its heap with garbage and keep it,
+# and glibc would keep what is freed outside the heap. Older Javas lack the last option.
+FRUGAL = (
+    "-XX:GCTimeRatio=9 -XX:MaxHeapFreeRatio=50 "
+    "-XX:+IgnoreUnrecognizedVMOptions -XX:TrimNativeHeapInterval=2000"
+)
 # Else only one thread would die, and a task would wait for it for ever. YARN's executors end too.
 END_WHEN_FULL = "-XX:+ExitOnOutOfMemoryError"
 # In work of a few seconds, Java's optimising compiler takes a third of the time and saves none.
@@ -202,7 +206,7 @@ def _start_local(
     java.check_installed()
     cores = settings.cores or machine_cores()
     memory_gb = settings.memory_gb or min(max(machine_memory() // 4 // 2**30, 1), 16)
-    options = [COLLECTOR, TRIM, END_WHEN_FULL, *([SHORT_WORK] if is_short else [])]
+    options = [COLLECTOR, FRUGAL, END_WHEN_FULL, *([SHORT_WORK] if is_short else [])]
     properties = {
         "spark.app.name": "newsmill",
         "spark.master": f"local[{cores}]",

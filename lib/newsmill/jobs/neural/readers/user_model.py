@@ -8,6 +8,7 @@ from pydantic import Field
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from newsmill import memory
 from newsmill.jobs.neural.readers.alignment import aligned, inputs
 from newsmill.jobs.neural.readers.known_articles import known_articles, numbers
 from newsmill.jobs.neural.readers.positions import position_bias
@@ -145,6 +146,7 @@ def plan_training(
     rows, validation = training_windows(
         clicks, impressions, numbers(known, context), settings, context
     )
+    memory.release_unused()
     vectors = to_matrix(known["vector"])
     centre, projection = principal_components(vectors, settings.units, settings.whitening)
     components, start = {"centre": centre, "projection": projection}, None
