@@ -314,6 +314,7 @@ class Runner:
                 # Spark may be gone, which must not hide the cause.
                 with suppress(Exception):
                     context.release()
+                    session.shrink_heap()
                 memory.release_unused()
         for files in outputs.values():
             files.plugin_texts = job.plugin_texts

@@ -1,5 +1,6 @@
 """Spark as one job sees it, while others run beside it."""
 
+import time
 import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -16,6 +17,8 @@ INTERPRETED = {
 }
 # Spark keeps these for each thread, and a new thread starts without them.
 THREAD_PROPERTIES = ("spark.scheduler.pool", "spark.job.tags")
+# After a longer job, a full collection in Java adds only a percent or two.
+LONG_SECONDS = 15
 
 
 def thread_properties() -> dict[str, str]:
@@ -40,6 +43,7 @@ class JobSession:
         self._properties = properties
         self._group = f"{job}-{uuid.uuid4().hex}"
         self._spark: SparkSession | None = None
+        self._started = time.monotonic()
 
     def start(self) -> SparkSession:
         """Give the session. The first call must come from the job's own thread."""
@@ -60,6 +64,11 @@ class JobSession:
 
     def step(self) -> Step | None:
         return spark_step(self._group) if self._spark else None
+
+    def shrink_heap(self) -> None:
+        """Have Java give back what a long job took, which the next may need in Python."""
+        if self._spark and self._spark._jvm and time.monotonic() - self._started > LONG_SECONDS:
+            self._spark._jvm.java.lang.System.gc()
 
     def cancel(self) -> None:
         if self._spark:

@@ -45,7 +45,7 @@ COLLECTOR = "-XX:+UseParallelGC -XX:MetaspaceSize=256m"
 # Java shares the machine with Python. Left alone, it would fill its heap with garbage and keep it,
 # and glibc would keep what is freed outside the heap. Older Javas lack the last option.
 FRUGAL = (
-    "-XX:GCTimeRatio=9 -XX:MaxHeapFreeRatio=50 "
+    "-XX:GCTimeRatio=9 -XX:MaxHeapFreeRatio=50 -XX:+UseAdaptiveSizePolicyWithSystemGC "
     "-XX:+IgnoreUnrecognizedVMOptions -XX:TrimNativeHeapInterval=2000"
 )
 # Else only one thread would die, and a task would wait for it for ever. YARN's executors end too.
