@@ -119,6 +119,8 @@ class Hadoop:
             f"{manager}.webapp.address": self._yarn_web,
             f"{manager}.nodemanagers.heartbeat-interval-ms": 300,
             f"{manager}.connect.retry-interval.ms": 500,
+            # By default a node refuses a disk that is 90% full, however much room is left.
+            f"{node}.disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
             f"{node}.hostname": "localhost",
             f"{node}.local-dirs": self.private / "local",
             f"{node}.log-dirs": self.private / "logs",
