@@ -21,6 +21,7 @@ from newsmill.pipeline.previous_build import PreviousBuild
 from newsmill.pipeline.reuse import Stored, look_up
 from newsmill.pipeline.side_by_side import run_side_by_side
 from newsmill.pipeline.source import source_digest
+from newsmill.pipeline.spark import java
 from newsmill.pipeline.spark.job_session import JobSession, thread_properties
 from newsmill.pipeline.work import Work
 from newsmill.settings import RunSettings, Settings, Values
@@ -136,7 +137,7 @@ class Runner:
             try:
                 outcome = result.result()
             except Exception as error:
-                if not (job.optional and goes_on):
+                if not (job.optional and goes_on) or java.ran_out_of_memory():
                     self._watcher.failed(job.name)
                     raise
                 logging.exception("%s failed", job.name)

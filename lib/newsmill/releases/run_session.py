@@ -27,7 +27,7 @@ from newsmill.jobs.synthetic.desks import DeskSettings
 from newsmill.models.inference.encoders import EncoderSettings, uses
 from newsmill.pipeline.job import Job
 from newsmill.pipeline.runner import Runner, Watcher
-from newsmill.pipeline.spark import borrowing, session
+from newsmill.pipeline.spark import borrowing, java, session
 from newsmill.plugins.loading import record_signals
 from newsmill.releases.delivery import deliver_takedowns
 from newsmill.releases.search_cluster import mirror
@@ -73,6 +73,7 @@ class RunSession:
         self.summary_writer.summary.log = f"{warehouse.logs.address}/{self.log.name}"
 
     def __enter__(self) -> Self:
+        java.forget_if_ended()
         self._found_spark = session.found_context()
         self._ending = ExitStack()
         work = self.summary_writer.summary.name or "a run"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from newsmill.errors import NewsmillError
 from newsmill.pipeline.failures import cause
-from newsmill.pipeline.spark import session
+from newsmill.pipeline.spark import java
 from newsmill.releases import mlflow
 from newsmill.releases.run_session import RunSession
 from newsmill.releases.terminal import Terminal
@@ -63,9 +63,8 @@ def _explained(run_session: RunSession, terminal: Terminal, logged: bool = False
         raise
     except Exception as error:
         reason, cure = cause(error), "Running again resumes."
-        if session.ran_out_of_memory(run_session.log):
-            reason = "Java ran out of memory"
-            cure = "Raise spark.memory_gb, and running again resumes."
+        if java.ran_out_of_memory():
+            reason, cure = "Java ran out of memory", f"Raise spark.memory_gb. {cure}"
         elif "No space left on device" in str(error):
             cure = "Free some space, as newsmill clean does, and running again resumes."
         elif logged:

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import newsmill
+from newsmill.warehouse.store import Warehouse
 from small_site import LATER, MINUTE, SETS, SMALL, click, contents, table, write
 
 # Kills its own processes, Java's too, when it is about to create a certain record.
@@ -45,6 +46,28 @@ Work.do = do
 main(sys.argv[1:])
 """
 
+# As in a notebook. The lists could do without the job that fails, but not without Java.
+FILLS_HEAP_ONCE = """
+import sys
+import newsmill
+from newsmill.errors import NewsmillError
+from newsmill.pipeline.work import Work
+
+def do(work, real=Work.do):
+    if work._job.name == "crawlers":
+        Work.do = real
+        work._context.spark._jvm.java.nio.ByteBuffer.allocate(2**31 - 100)
+    return real(work)
+
+Work.do = do
+settings = {"spark.memory_gb": 1, "spark.jobs_at_once": 1}
+try:
+    newsmill.run(sys.argv[2], clicks=sys.argv[1], settings=settings)
+except NewsmillError as error:
+    print(error)
+newsmill.run(sys.argv[2], clicks=sys.argv[1], settings=settings)
+"""
+
 
 def test_a_full_java_heap_ends_the_run_and_names_the_cure(tmp_path):
     log = write(tmp_path / "clicks.jsonl", [click("newcomer", 1, 5)])
@@ -54,6 +77,15 @@ def test_a_full_java_heap_ends_the_run_and_names_the_cure(tmp_path):
     )
     assert ended.returncode == 1
     assert "Java ran out of memory. Raise spark.memory_gb" in ended.stderr.splitlines()[-1]
+
+
+def test_after_a_full_java_heap_the_same_process_can_run_again(tmp_path):
+    log = write(tmp_path / "clicks.jsonl", [click("newcomer", 1, 5)])
+    words = [sys.executable, "-c", FILLS_HEAP_ONCE, log, tmp_path / "warehouse"]
+    ended = subprocess.run(words, capture_output=True, text=True, timeout=240)
+    assert ended.returncode == 0, ended.stderr
+    assert "crawlers failed: Java ran out of memory" in ended.stdout
+    assert Warehouse(tmp_path / "warehouse").releases.last_number() == 1
 
 
 def test_a_run_that_is_killed_at_each_stage_resumes(stubbed, tmp_path, monkeypatch):

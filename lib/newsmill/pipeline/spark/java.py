@@ -4,9 +4,11 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import suppress
 
 import pyspark
 from pyspark import SparkContext
+from pyspark.sql import SparkSession
 
 from newsmill.errors import NewsmillError
 
@@ -16,6 +18,10 @@ CURE = (
     "Install Java 17 (apt-get install openjdk-17-jre-headless, or brew install openjdk@17), "
     "and set JAVA_HOME to its folder."
 )
+# The exit status that -XX:+ExitOnOutOfMemoryError gives.
+OUT_OF_MEMORY = 3
+# Java's connections close a moment before its process ends.
+ENDING_SECONDS = 0.5
 
 
 def find_java() -> str | None:
@@ -45,6 +51,29 @@ def check_running() -> None:
     assert SparkContext._jvm
     system = SparkContext._jvm.java.lang.System
     _supported(system.getProperty("java.version"), system.getProperty("java.home"))
+
+
+def ran_out_of_memory() -> bool:
+    """Tell whether the Java that this process launched has ended because its heap was full."""
+    process = _process()
+    with suppress(subprocess.TimeoutExpired):
+        return process is not None and process.wait(ENDING_SECONDS) == OUT_OF_MEMORY
+    return False
+
+
+def forget_if_ended() -> None:
+    """Let PySpark launch a new Java. By itself it keeps calling the one that has ended."""
+    if (process := _process()) and process.poll() is not None:
+        if context := SparkContext._active_spark_context:
+            context._jsc = None
+            context.stop()
+        SparkContext._gateway = SparkContext._jvm = None
+        SparkSession._instantiatedSession = SparkSession._activeSession = None
+
+
+def _process() -> subprocess.Popen[bytes] | None:
+    """Give Java's process, unless it was spark-submit that launched this one."""
+    return getattr(SparkContext._gateway, "proc", None)
 
 
 def _supported(version: str, place: str) -> str:

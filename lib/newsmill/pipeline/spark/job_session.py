@@ -8,7 +8,7 @@ from contextlib import suppress
 from pyspark.sql import SparkSession
 
 from newsmill.pipeline.meter import Step, spark_step
-from newsmill.pipeline.spark.session import SMALL_BYTES, found_context
+from newsmill.pipeline.spark.session import FRUGAL, SMALL_BYTES, found_context
 
 # On few rows, compiling a query to Java takes much longer than running it.
 INTERPRETED = {
@@ -66,9 +66,11 @@ class JobSession:
         return spark_step(self._group) if self._spark else None
 
     def shrink_heap(self) -> None:
-        """Have Java give back what a long job took, which the next may need in Python."""
+        """Have our own Java give back what a long job took, which the next may need in Python."""
         if self._spark and self._spark._jvm and time.monotonic() - self._started > LONG_SECONDS:
-            self._spark._jvm.java.lang.System.gc()
+            options = self._spark.sparkContext.getConf().get("spark.driver.defaultJavaOptions")
+            if FRUGAL in (options or ""):
+                self._spark._jvm.java.lang.System.gc()
 
     def cancel(self) -> None:
         if self._spark:

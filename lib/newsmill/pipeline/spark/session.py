@@ -43,10 +43,12 @@ LOOPBACK_ONLY = {
 # classes, loading Spark's would cause several full collections.
 COLLECTOR = "-XX:+UseParallelGC -XX:MetaspaceSize=256m"
 # Java shares the machine with Python. Left alone, it would fill its heap with garbage and keep it,
-# and glibc would keep what is freed outside the heap. Older Javas lack the last option.
+# and glibc would keep what is freed outside the heap. In older Javas the last option is missing or
+# experimental.
 FRUGAL = (
     "-XX:GCTimeRatio=9 -XX:MaxHeapFreeRatio=50 -XX:+UseAdaptiveSizePolicyWithSystemGC "
-    "-XX:+IgnoreUnrecognizedVMOptions -XX:TrimNativeHeapInterval=2000"
+    "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockExperimentalVMOptions "
+    "-XX:TrimNativeHeapInterval=2000"
 )
 # Else only one thread would die, and a task would wait for it for ever. YARN's executors end too.
 END_WHEN_FULL = "-XX:+ExitOnOutOfMemoryError"
@@ -141,6 +143,7 @@ def found_context() -> SparkContext | None:
 @contextmanager
 def stopped_after() -> Iterator[None]:
     """Stop a Spark that the block starts and leaves running."""
+    java.forget_if_ended()
     found = found_context()
     try:
         yield
@@ -154,11 +157,6 @@ def stop(spark: SparkSession | SparkContext) -> None:
         spark.stop()
 
 
-def ran_out_of_memory(log: Path) -> bool:
-    """Tell whether the Java that we launched has ended because its heap was full."""
-    return log.exists() and b"Terminating due to java.lang.OutOfMemoryError" in log.read_bytes()
-
-
 @contextmanager
 def started_early(settings: SparkSettings, log: Path, warehouse: Folder) -> Iterator[None]:
     """Start a local Spark for short work in the background, unless one is running already.
@@ -166,6 +164,7 @@ def started_early(settings: SparkSettings, log: Path, warehouse: Folder) -> Iter
     `start` waits for it, and only `start` raises its failure, since the block may do without Spark.
     It is stopped after the block.
     """
+    java.forget_if_ended()
     if SparkContext._active_spark_context is not None or "PYSPARK_GATEWAY_PORT" in os.environ:
         yield
         return
