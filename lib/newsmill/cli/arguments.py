@@ -144,7 +144,9 @@ def grammar() -> ArgumentParser:
     status = command("status", "print the releases, their freshness, and where tables came from")
     status.add_argument("--json", action="store_true", help="print the condition as JSON")
     status.add_argument(
-        "--check", action="store_true", help="exit with 1 if the lists are stale or missing"
+        "--check",
+        action="store_true",
+        help="exit with 1 on a problem, such as stale lists or a damaged file",
     )
     publish = command("publish", "publish fresh lists from a candidate's models and settings")
     publish.add_argument(

@@ -37,7 +37,7 @@ def add_inputs(parser: ArgumentParser, synthetic: bool = True) -> None:
         ("articles", "articles"),
         ("clicks", "clicks"),
         ("impressions", "shown lists"),
-        ("published", "clients' articles, whose wire stories count as their clicks"),
+        ("published", "clients' articles, whose sources in the wire count as their clicks"),
         ("readers", "readers' attributes"),
         ("article-vectors", "articles' vectors from elsewhere, to use in place of an encoder's"),
     ]:
@@ -101,7 +101,7 @@ def add_serving(parser: ArgumentParser) -> None:
     add(
         "--host",
         default="127.0.0.1",
-        help="where to listen (default: 127.0.0.1). Any other needs a token in NEWSMILL_API_TOKEN",
+        help="where to listen (default: 127.0.0.1). Any other needs an API token",
     )
     add(
         "--workers",

@@ -28,7 +28,7 @@ class HistorySettings(Section):
     section: ClassVar[str] = "histories"
 
     length: int = Field(200, ge=1, le=100_000)
-    """A reader's latest reads that the models use. Older ones still count as read."""
+    """A reader's latest reads that signals may use. Most stop at 100. All still count as read."""
     active_days: float = Field(7, gt=0, le=36_500)
     """A reader who clicked or was shown something within this many days gets a list."""
 

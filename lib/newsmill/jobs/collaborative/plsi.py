@@ -39,7 +39,7 @@ ROUND = "round.npz"
 
 
 class PlsiSettings(Section):
-    """Latent classes of readers and stories."""
+    """Latent classes of readers and articles."""
 
     section: ClassVar[str] = "plsi"
 
@@ -54,7 +54,7 @@ class PlsiSettings(Section):
     reader_shards: int = Field(0, ge=0, le=10_000)
     """Rows of the grid. 0 takes one for each core, and more for a large log."""
     story_shards: int = Field(1, ge=1, le=1000)
-    """Columns of the grid. Raise it when stories times classes strain a task's memory."""
+    """Columns of the grid. Raise it when articles times classes strain a task's memory."""
 
 
 @job(STORY_CLASSES, clock="fit_until", trains=True)

@@ -29,7 +29,7 @@ class GateSettings(Section):
     section: ClassVar[str] = "gate"
 
     tolerance: float = Field(0.05, ge=0, le=1)
-    """The share by which the blend may trail a rival. For AUC, it is of the part above 0.5."""
+    """The share by which the blend may trail a baseline. For AUC, it is of the part above 0.5."""
 
 
 def judge(

@@ -24,7 +24,7 @@ class HoldoutSettings(Section):
     section: ClassVar[str] = "holdout"
 
     hours: float = Field(120, ge=0, le=24 * 3650)
-    """Its least length. 0 holds nothing out, so nothing is evaluated and the weights are fixed."""
+    """Its usual length. 0 holds nothing out, so nothing is evaluated and the weights are fixed."""
     reads: int = Field(50_000, ge=0)
     """On a quiet site it grows until it has this many reads."""
     max_share: float = Field(0.5, gt=0, lt=1)

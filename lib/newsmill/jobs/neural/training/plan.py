@@ -25,12 +25,12 @@ CHECKS = 20
 
 
 class TrainingSettings(Section):
-    """Where both networks train."""
+    """Where the networks train."""
 
     section: ClassVar[str] = "training"
 
     workers: int = Field(1, ge=1)
-    """Spark tasks that share each batch, with one GPU each if there are GPUs. Two need Horovod."""
+    """Spark tasks that share each batch, with a GPU each if there are any. Several need Horovod."""
     stall_minutes: float = Field(10, gt=0, le=24 * 60)
     """Training is stopped as stalled after this long without a step."""
 
