@@ -6,13 +6,14 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
-from newsmill.jobs.evaluation.learning import Collector
+from newsmill.jobs.evaluation.learning import Collector, restored, staged
 from newsmill.ranking.blend import PURPOSES
 from newsmill.ranking.replay import replay as replay_module
 from newsmill.ranking.replay.judging import Judge
 from newsmill.ranking.replay.moments import Period, Requests
 from newsmill.ranking.replay.own_scorers import ask
 from newsmill.ranking.scorer import Scorer
+from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.forgotten import microseconds
 from states import CLASSED, NOW, Ranker, ago, random_events, reading, signals_of
 
@@ -150,6 +151,17 @@ def test_a_replay_can_be_judged_in_slices_and_again():
     parts = [judge(part).to_pydict() for part in (moments[5:], moments[:5])][::-1]
     assert set(whole["protocol"]) == {"lists", "next click", "impressions"}
     assert parts[0]["total"] + parts[1]["total"] == pytest.approx(whole["total"], abs=1e-4)
+
+
+def test_a_task_hands_its_features_over_in_a_file_and_not_in_its_result(tmp_path):
+    ranker, replay = replay_of(random_events(1, readers=40))
+    collector, moments = Collector(replay, ranker.scoring, 10), moments_of(replay, 0)
+    name, result = staged(collector, Folder.at(tmp_path), moments)
+    assert not any(part.matrix.size for part in result)
+    direct = collector(moments)
+    assert any(part.matrix.size for part in direct)
+    for ours, theirs in zip(restored(Folder.at(tmp_path), name, result), direct, strict=True):
+        np.testing.assert_equal(vars(ours), vars(theirs))
 
 
 def test_an_entity_is_as_rare_as_it_was_at_the_moment():

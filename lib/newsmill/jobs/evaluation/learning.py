@@ -1,8 +1,10 @@
 """Learns the blend from requests that are later than all that its input models saw."""
 
+import uuid
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -23,6 +25,7 @@ from newsmill.ranking.scorer import Scorer, Scoring
 from newsmill.ranking.state.histories import micros
 from newsmill.ranking.weights import WeightSettings
 from newsmill.settings import Section, Settings
+from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.records import Version
 from newsmill.warehouse.schemas import Arrays
 from newsmill.warehouse.view import View
@@ -156,7 +159,26 @@ def _examples(
         *period.impressions(settings.moments * STEPS_PER_MOMENT, settings.requests),
     ]
     collector = Collector(replayed, Scoring.fixed(view, sections), settings.shortlist)
-    return [part for found in in_slices(collector, moments, context) for part in found]
+    context.staging.remove()
+    slices = in_slices(partial(staged, collector, context.staging), moments, context)
+    return [part for name, found in slices for part in restored(context.staging, name, found)]
+
+
+def staged(
+    collector: Collector, staging: Folder, moments: Sequence[Requests]
+) -> tuple[str, list[Examples]]:
+    """Give a file's name, and the examples without their matrices, which are in that file.
+
+    As a task's result they would be some hundred MB, of which Java holds several copies.
+    """
+    found, name = collector(moments), f"{uuid.uuid4().hex}.npz"
+    staging.write_arrays(name, {str(n): part.matrix for n, part in enumerate(found)})
+    return name, [replace(part, matrix=np.empty(0)) for part in found]
+
+
+def restored(staging: Folder, name: str, found: list[Examples]) -> list[Examples]:
+    matrices = staging.read_arrays(name)
+    return [replace(part, matrix=matrices[str(n)]) for n, part in enumerate(found)]
 
 
 def fit(
