@@ -146,7 +146,8 @@ class Settings:
             current = own.model_dump().get(key, {}) if own.entry else getattr(own, key)
             if not isinstance(current, dict):
                 raise InputError(f"{origin}: {section}.{key} is one value, with no '{entry}'.")
-            value = {**current, entry: value}
+            # In a file, a dotted name has quotes.
+            value = {**current, entry.strip("\"'"): value}
         if section == "inputs" and self._lasting_inputs is None:
             self._lasting_inputs = self.values()[section]
         self.update({section: {key: value}}, origin)
