@@ -54,10 +54,11 @@ def test_assignments_are_laid_over_files(settings, tmp_path):
     settings.read(tmp_path / "mine.toml")
     for assignment in ("plsi.classes=5", "inputs.timezone=Europe/Berlin", "spark.conf.e.f=2g"):
         settings.assign(assignment)
+    settings.assign('spark.conf."g.h"=3')
     values = settings.values()
     assert (values["plsi"]["classes"], values["plsi"]["iterations"]) == (5, 4)
     assert values["inputs"]["timezone"] == "Europe/Berlin"
-    assert values["spark"]["conf"] == {"a.b": "1", "c.d": "true", "e.f": "2g"}
+    assert values["spark"]["conf"] == {"a.b": "1", "c.d": "true", "e.f": "2g", "g.h": "3"}
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("conf/*.toml")), ids=lambda path: path.name)
