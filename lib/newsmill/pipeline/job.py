@@ -53,7 +53,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, get_args, get_type_hints
 
 import pyarrow as pa
-from pyspark import Broadcast
+from pyspark import Broadcast, StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 
 from newsmill.settings import Section, Settings
@@ -141,8 +141,11 @@ class Context:
         return self.declared_cutoff
 
     def cache(self, frame: DataFrame) -> DataFrame:
-        """Cache a frame until the job's tables are written."""
-        self._kept.append(frame.persist())
+        """Cache a frame until the job's tables are written.
+
+        It goes to local disk. In memory, a large one would take half of what the job's sorts have.
+        """
+        self._kept.append(frame.persist(StorageLevel.DISK_ONLY))
         return frame
 
     def broadcast(self, value: T) -> Broadcast[T]:
