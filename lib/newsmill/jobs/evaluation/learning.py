@@ -159,7 +159,7 @@ def _examples(
         *period.impressions(settings.moments * STEPS_PER_MOMENT, settings.requests),
     ]
     collector = Collector(replayed, Scoring.fixed(view, sections), settings.shortlist)
-    context.staging.remove()
+    context.staging.remove()  # A failed attempt may have left its files.
     slices = in_slices(partial(staged, collector, context.staging), moments, context)
     return [part for name, found in slices for part in restored(context.staging, name, found)]
 
