@@ -108,7 +108,7 @@ class Cluster:
     def create(
         self, topics: Iterable[str], partitions: int | None = None, keep_hours: int | None = None
     ) -> None:
-        """Create the topics that are missing, with the cluster's own number of replicas."""
+        """Create the missing topics, with the cluster's own number of replicas, ready for use."""
         from confluent_kafka.admin import NewTopic
 
         admin = self.admin()
@@ -135,6 +135,30 @@ class Cluster:
                 # Another worker may have been quicker.
                 if error and error.args[0].code() != self._kafka.KafkaError.TOPIC_ALREADY_EXISTS:
                     raise error
+            for topic in missing:
+                self._wait_for_leaders(admin, topic.topic)
+
+    def _wait_for_leaders(self, admin: "AdminClient", name: str) -> None:
+        """Kafka confirms a new topic before its brokers know it, or have opened its partitions."""
+        deadline = time.monotonic() + TIMEOUT_SECONDS
+        while True:
+            try:
+                return self._ask_leaders(admin, name)
+            except self._kafka.KafkaException:
+                if time.monotonic() > deadline:
+                    raise
+            time.sleep(0.05)
+
+    def _ask_leaders(self, admin: "AdminClient", name: str) -> None:
+        from confluent_kafka.admin import OffsetSpec
+
+        topic = admin.list_topics(name, TIMEOUT_SECONDS).topics[name]
+        if topic.error:
+            raise self._kafka.KafkaException(topic.error)
+        partitions = (self._kafka.TopicPartition(name, number) for number in topic.partitions)
+        ends = dict.fromkeys(partitions, OffsetSpec.latest())
+        for answer in admin.list_offsets(ends, request_timeout=TIMEOUT_SECONDS).values():
+            answer.result()
 
     @contextmanager
     def reached(self) -> Iterator[None]:
