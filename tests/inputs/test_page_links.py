@@ -38,7 +38,7 @@ def test_a_pages_nofollow_covers_all_its_links():
 def test_the_text_and_the_links_survive_the_fetched_file():
     fields = pages.parse(PAGE.format(""), ADDRESS).fields
     page = Entry(body=fields["body"], body_html=fields["body_html"])
-    [stored] = entries.parse(atom(_merged(Entry("1", ADDRESS), page)).decode()).entries
+    [stored] = entries.parse(atom(_merged(Entry("1", ADDRESS), page), ADDRESS).decode()).entries
     assert (stored.body, links_of(vars(stored))) == (fields["body"], LINKS)
     longer = Entry("1", ADDRESS, body=fields["body"] * 2)
     assert _merged(longer, page).body_html is None

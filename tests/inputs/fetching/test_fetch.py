@@ -54,6 +54,16 @@ def test_an_entry_and_its_page_are_one_article(site, run):
     assert "desk@news.example" in agent
 
 
+def test_an_entry_is_stored_under_its_feeds_address_unless_the_feed_is_the_newsrooms(site, run):
+    noted = '<newsmill:source xmlns:newsmill="urn:newsmill">cms.csv</newsmill:source><title>Harb'
+    site.routes["/feed?key=secret"] = feed("post-17").replace("<title>Harb", noted)
+    address = f"{site.url}/feed?key=secret"
+    [article] = run(address, max_pages=0).articles
+    assert article["source"].startswith(f"fetched:{site.url}/feed /")
+    [article] = run(address, max_pages=0, own_feeds=[address]).articles
+    assert (article["article_id"], article["source"]) == ("post-17", f"{site.url}/feed")
+
+
 def test_an_unchanged_feed_costs_one_conditional_request(site, run):
     stamp = "Mon, 03 Mar 2025 06:30:00 GMT"
     site.routes |= {

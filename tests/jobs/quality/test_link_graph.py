@@ -31,7 +31,7 @@ def page(site, number, *targets, **more):
         "headline": f"Report {number}",
         "body": f"The text of {site}, number {number}.",
         "body_html": links,
-        "source": "fetched:https://feeds.example",
+        "source": f"fetched:https://feeds.{site}.example",
         "status": "usable",
     } | more
 
@@ -143,6 +143,28 @@ def test_by_default_nothing_demotes_a_paper_that_may_be_the_newsrooms(build):
     assert {name: row.copy_of for name, row in tiers.items() if row.copy_of} == {
         "scraper/1": "home/2"
     }
+
+
+def test_a_feed_that_gives_other_sites_addresses_neither_shares_nor_harms_their_standing(
+    build, built
+):
+    forged = {"source": "fetched:https://liar.example/feed"}
+    rows = [
+        page("home", 7, "scraper.example/0", **forged),
+        page("good", 1, article_id="a/1", **forged),
+        *(page("far", n, headline=f"{BAIT} {n}", body="Again.", **forged) for n in range(2, 9)),
+    ]
+    _, sites, tiers = build(ROWS + rows, 1)
+    # Its link counts as any unranked site's.
+    assert sites["scraper"]["linking_sites"] == 1
+    sites["scraper"]["linking_sites"] = 0
+    assert {name: sites[name] for name in built[1]} == built[1]
+    for name, row in built[2].items():
+        assert all(tiers[name][key] == row[key] for key in ("tier", "reason", "pagerank"))
+    assert [(tiers[name].site, tiers[name].tier) for name in ("home/7", "a/1")] == [
+        ("home.example via liar.example", "standard"),
+        ("good.example via liar.example", "standard"),
+    ]
 
 
 def test_a_lone_fetched_site_is_the_newsrooms_own(frame):

@@ -58,6 +58,17 @@ def log(frame, ids):
     return frame(CLICKS, [{"user_id": id, "article_id": id} for id in ids])
 
 
+def test_a_fetched_article_takes_no_clicks_from_the_newsrooms(frame, context):
+    urls = {"a": "example.org/a", "z": "example.org/a", "y": "z.example/a", "b": "z.example/b"}
+    rows = [
+        {"article_id": name, "url": url, "source": None if name == "a" else "fetched:z.example"}
+        for name, url in urls.items()
+    ]
+    expected = {"https://example.org/a": "a", "/a": "a", "https://z.example/a": "y", "/b": "b"}
+    matched, _ = click_urls(log(frame, expected), frame(ARTICLES, rows), context)
+    assert {row.user_id: row.article_id for row in matched.collect()} == expected
+
+
 def test_urls_match_whatever_their_tracking_and_the_rate_is_reported(frame, articles, context):
     kept = [*UNMATCHED, "bridge", "https://example.org/by-id"]
     rows = collect(click_urls(log(frame, [*LOGGED, *kept]), articles, context)[0]).to_pylist()

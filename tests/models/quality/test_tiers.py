@@ -97,3 +97,34 @@ def test_a_named_site_is_own_though_an_earlier_run_found_it_spam():
 def test_the_narrowest_of_the_editors_names_holds(spam, not_spam, tier):
     row = dict.fromkeys(["article_id", "url"], "https://one.blogs.example/1")
     assert Judge([], OWN, spam, not_spam).verdict(row, False).tier == tier
+
+
+BURNED = "feedburner.com/home"
+TOOT = {"article_id": "mastodon:1", "provider": "Mastodon", "creators": ["@desk@home.example"]}
+
+
+@pytest.mark.parametrize(
+    ("sender", "changes", "named", "tier"),
+    [
+        ("feeds.home.example/rss", {}, {}, "own"),
+        ("liar.example/rss", {}, {}, "spam"),
+        ("liar.example/rss", {}, {"not_spam": ["home.example"]}, "spam"),
+        ("liar.example/rss", {}, {"not_spam": ["liar.example"]}, "standard"),
+        ("links.example/rss", {"headline": "Plain"}, {}, "low"),
+        ("links.example/rss", {"headline": "Plain"}, {"spam": ["home.example"]}, "spam"),
+        (BURNED, {}, {}, "spam"),
+        (BURNED, {}, {"own_sites": [f"home.example via {BURNED}"]}, "own"),
+        (f"{BURNED}2", {}, {"own_sites": [f"home.example via {BURNED}"]}, "spam"),
+        ("home.example", TOOT, {"own_sites": ["@desk@home.example"]}, "own"),
+        ("liar.example", TOOT, {"own_sites": ["@desk@home.example"]}, "low"),
+        (
+            f"{BURNED}2",
+            TOOT | {"creators": [f"home.example via {BURNED}"]},
+            {"own_sites": [f"home.example via {BURNED}"]},
+            "low",
+        ),
+    ],
+)
+def test_only_a_sites_own_sender_has_its_standing(sender, changes, named, tier):
+    row = JUNK | {"url": "https://home.example/1", "source": f"fetched:https://{sender}"} | changes
+    assert Judge([], **{"own_sites": OWN} | named).verdict(row, False).tier == tier

@@ -45,7 +45,7 @@ def test_a_timeline_resumes_over_many_pages_oldest_first(timeline, account, poll
     first = poll(timeline)
     assert said(first) == ["Post 1", "Post 2"]
     assert all(key == value["article_id"] for key, value in first)
-    assert set(first[0].value) <= set(PostedArticle.model_fields)
+    assert set(first[0].value) <= {*PostedArticle.model_fields, "source"}
     assert not poll(timeline)
     account.posts |= posts(range(3, 260))
     assert said(poll(timeline)) == [f"Post {number}" for number in range(3, 260)]
@@ -137,3 +137,15 @@ def test_a_malformed_name_or_a_missing_token_is_refused_at_the_start(site, clien
         networks.Bluesky("desk", site.url, clients)
     with pytest.raises(InputError, match=networks.X_TOKEN):
         networks.X("from:desk", site.url, clients.settings)
+
+
+def test_a_mastodon_server_is_named_as_the_sender_of_posts_and_deletions(
+    site, account, clients, poll
+):
+    timeline = Timeline(networks.Mastodon(f"{site.url}/@desk", clients), ProduceSettings())
+    account.posts = posts([1])
+    sent = list(poll(timeline))
+    account.posts = {}
+    sent += poll(timeline)
+    assert said(sent) == ["Post 1", "canceled"]
+    assert {message.value["source"] for message in sent} == {f"fetched:{site.url}"}

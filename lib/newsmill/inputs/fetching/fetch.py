@@ -20,6 +20,7 @@ from newsmill.inputs.records import Unreadable
 from newsmill.inputs.settings import InputSettings
 from newsmill.inputs.web import entries, pages, prose
 from newsmill.inputs.web.entries import Entry
+from newsmill.warehouse.decisions.senders import FETCHED
 
 THREADS = 8
 MAX_TRIES = 5
@@ -37,7 +38,13 @@ def fetch(
         raise InputError(f"{folder}: {error.strerror}. Give a folder to download into.") from None
     client = Client(settings)
     visits = [
-        Visit(address, name_of(address, number), FeedFolder(folder, address), client, settings)
+        Visit(
+            address,
+            name_of(address, number),
+            FeedFolder(folder, address, source_of(address, settings)),
+            client,
+            settings,
+        )
         for number, address in enumerate(addresses, 1)
     ]
     counts: Counter[str] = Counter()
@@ -54,6 +61,12 @@ def fetch(
             f"{feeds}: no feed could be fetched. Check the addresses and the network."
         )
     return counts
+
+
+def source_of(address: str, settings: FetchSettings) -> str:
+    """Give the `source` of a feed's entries. It lacks the query, which may include an API key."""
+    bare = address.partition("?")[0]
+    return bare if {address, bare} & set(settings.own_feeds) else FETCHED + bare
 
 
 def _masked(address: str) -> str:

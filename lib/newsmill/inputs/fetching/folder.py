@@ -16,6 +16,7 @@ from newsmill.inputs.web.entries import Entry
 
 _ATOM = "http://www.w3.org/2005/Atom"
 _APP = "http://www.w3.org/2007/app"
+_NEWSMILL = "urn:newsmill"
 _LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 
 
@@ -47,7 +48,8 @@ class FeedStore(Protocol):
 class FeedFolder:
     """One feed's subfolder. File names are hashes, so a server can't influence the paths."""
 
-    def __init__(self, folder: Path, address: str) -> None:
+    def __init__(self, folder: Path, address: str, source: str) -> None:
+        self._source = source
         self._folder = folder / prose.fingerprint(address)
         self._state_file = self._folder / ".feed.json"
 
@@ -69,7 +71,7 @@ class FeedFolder:
 
     def store(self, entry: Entry) -> bool:
         """Write the entry's file, and tell whether that changed anything."""
-        path, content = self._path(entry.article_id), atom(entry)
+        path, content = self._path(entry.article_id), atom(entry, self._source)
         if path.exists() and path.read_bytes() == content:
             return False
         _write(path, content)
@@ -87,7 +89,9 @@ def _write(path: Path, content: bytes) -> None:
     os.replace(draft, path)
 
 
-def atom(entry: Entry) -> bytes:
+def atom(entry: Entry, source: str) -> bytes:
+    """Give a feed of one entry, which says where that came from."""
+
     def add(
         parent: etree._Element, name: str, text: str | None = None, **given: str
     ) -> etree._Element:
@@ -100,6 +104,8 @@ def atom(entry: Entry) -> bytes:
     if entry.language:
         feed.set(_LANG, entry.language)
     add(feed, "title", entry.provider)
+    noted = etree.SubElement(feed, f"{{{_NEWSMILL}}}source", nsmap={"newsmill": _NEWSMILL})
+    noted.text = prose.writable(source)
     item = add(feed, "entry")
     times = {"published": entry.published, "updated": entry.updated}
     for name, text in {"id": entry.article_id, **times}.items():

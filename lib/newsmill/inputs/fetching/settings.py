@@ -18,5 +18,8 @@ class FetchSettings(Section):
     """The largest feed or page, after decompression."""
     max_pages: int = Field(200, ge=0)
     """The most pages requested for one feed in one fetch; the rest wait. 0 takes only the feeds."""
+    own_feeds: list[str] = Field([])
+    """The addresses, as in the list, of your own feeds and your wires'. Their entries count as
+    articles that you supplied: they may change any article, and their sites are your own."""
     contact: str = Field("", pattern=r"^[ -~]{0,200}$")
     """A web or mail address at which sites can reach you. It is sent in the User-Agent."""

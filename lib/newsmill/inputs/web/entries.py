@@ -85,6 +85,8 @@ class Feed:
     is_well_formed: bool
     fault: str | None
     """Why some entries are missing."""
+    source: str | None
+    """Where `newsmill fetch` noted that it came from. Any other feed could say so too."""
 
 
 def parse(text: str, address: str | None = None, own: OwnWords | None = None) -> Feed:
@@ -117,7 +119,7 @@ def parse(text: str, address: str | None = None, own: OwnWords | None = None) ->
     fault = "the feed is cut short: download it again" if is_cut_short else None
     if parsed.bozo and len(_ENTRY_START.findall(text)) > len(parsed.entries):
         fault = "the feed is malformed, and some of its entries can't be read"
-    return Feed(entries, not parsed.bozo, fault)
+    return Feed(entries, not parsed.bozo, fault, parsed.feed.get("newsmill_source"))
 
 
 def _with_deletions(entries: list[Entry], text: str, base: str | None) -> list[Entry]:

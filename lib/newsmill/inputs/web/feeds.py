@@ -10,6 +10,7 @@ from newsmill.inputs.files import decoding, xml_trees
 from newsmill.inputs.files.input_file import File
 from newsmill.inputs.records import Output, Record, Unreadable, reject, wrong_flag
 from newsmill.inputs.web import entries, prose
+from newsmill.warehouse.decisions.senders import has_address, sender_of
 from newsmill.warehouse.schemas import ARTICLES
 
 _NO_TEXT = "not a text: an entry with no title or text"
@@ -36,12 +37,12 @@ def read(file: File) -> Iterator[Output]:
     feed = entries.parse(decoding.text(content, file.settings.encoding), own=file.settings.statuses)
     dates = [entry.published or entry.updated for entry in feed.entries]
     time_parser = TimeParser(file.settings, lambda: [pa.array(dates, pa.string())])
-    records = []
+    records, source = [], _source(file.source, feed.source)
     for number, entry in enumerate(feed.entries, 1):
         if entry.fault:
             yield reject(file.source, f"item {number}", entry.fault)
         elif entry.has_text or entry.is_taken_down:
-            records.append(_article(entry, time_parser, file.source))
+            records.append(_article(entry, time_parser, source))
         else:
             reason = _NO_TEXT if feed.is_well_formed else _MALFORMED
             yield reject(file.source, f"item {number}", reason)
@@ -51,6 +52,13 @@ def read(file: File) -> Iterator[Output]:
         raise Unreadable(feed.fault)
     if not feed.entries:
         raise Unreadable("the file is empty: the feed has no entries")
+
+
+def _source(path: str, noted: str | None) -> str:
+    """Believe a feed about where it came from only if `newsmill fetch` wrote the file."""
+    if not noted or has_address(path) or not sender_of(path):
+        return path
+    return f"{noted} {path}" if has_address(noted) else noted
 
 
 def _article(entry: entries.Entry, time_parser: TimeParser, source: str) -> Record:

@@ -20,7 +20,8 @@ from newsmill.inputs.files.input_file import File
 from newsmill.inputs.files.markup import is_concealed, is_private
 from newsmill.inputs.records import Output, Record, Unreadable, wrong_flag
 from newsmill.inputs.web import page_links, prose
-from newsmill.models.quality.origins import FETCHED, has_same_owner
+from newsmill.warehouse.decisions.senders import FETCHED
+from newsmill.warehouse.hosts import has_same_owner
 from newsmill.warehouse.schemas import ARTICLES
 
 MAX_BYTES = 16 << 20

@@ -12,6 +12,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from newsmill.inputs.fields.finishing import OTHER_SCHEME
+from newsmill.jobs.articles.senders import counted_versions
 from newsmill.pipeline.frames import map_batches
 from newsmill.pipeline.job import Context, job
 from newsmill.pipeline.visibility import may_restrict
@@ -24,6 +25,7 @@ from newsmill.warehouse.decisions.rules import (
     USABLE,
     Statement,
 )
+from newsmill.warehouse.decisions.senders import HAS_SENDER
 from newsmill.warehouse.decisions.versions import (
     GIVEN,
     VERSION_FACTS,
@@ -56,11 +58,12 @@ def articles(
     article_versions: DataFrame, context: Context
 ) -> tuple[DataFrame, DataFrame, DataFrame]:
     """Pick each article's highest version, and apply every takedown, whatever its date."""
+    article_versions = counted_versions(article_versions, _has_text(), context)
     is_counted = F.col("updated_at").isNull() | (F.col("updated_at") < F.lit(context.cutoff))
     restrictions = context.cache(_restrictions(article_versions, context.cutoff))
     versions = article_versions.where(is_counted & ~F.col("source").eqNullSafe(EDITOR))
     versions = versions.withColumns({"has_text": _has_text(), "is_described": _is_described()})
-    facts = context.cache(versions.select(*VERSION_FACTS.schema.names, "published_at", "source"))
+    facts = context.cache(versions.select(*VERSION_FACTS.schema.names, "published_at"))
     stated = restrictions.select("article_id", F.struct("status", *TIMES).alias("stated"))
     rows = _holding(versions, _choices(facts)).join(stated.hint(UNSORTED), "article_id", "left")
     rows = rows.withColumns(
@@ -80,7 +83,8 @@ def articles(
         "attributes": F.coalesce(F.when(is_kept, valued), empty),
         **{name: F.when(is_kept, F.col(name)) for name in TEXT_FIELDS},
     }
-    return rows.withColumns(blanked), restrictions, facts
+    sender = F.when(F.col("source").rlike(HAS_SENDER), F.col("source"))
+    return rows.withColumns(blanked), restrictions, facts.withColumn("source", sender)
 
 
 def _web_address(name: str) -> Column:

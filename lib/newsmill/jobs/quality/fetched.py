@@ -13,10 +13,10 @@ from newsmill.models.quality.origins import (
     UNKNOWN_SITE,
     QualitySettings,
     domain_of,
-    host_of,
     named_site,
 )
 from newsmill.pipeline.frames import map_batches
+from newsmill.warehouse.hosts import host_of
 from newsmill.warehouse.schemas import ARTICLES
 from newsmill.warehouse.view import View
 
@@ -46,7 +46,7 @@ def own_sites(versions: DataFrame, fetched: Collection[str], settings: QualitySe
     starts = given.select(F.regexp_extract("url", r"^(?:[^/]*//)?[^/?#]*", 0)).distinct()
     hosts = (host_of(start) for (start,) in starts.collect())
     own = {*map(named_site, settings.own_sites), *filter(None, hosts)}
-    pages = {site for site in fetched if not site.startswith("@")} - {UNKNOWN_SITE}
+    pages = {site for site in fetched if not site.startswith(("@", UNKNOWN_SITE))}
     return pages if not own and len(set(map(domain_of, pages))) == 1 else own
 
 

@@ -18,13 +18,13 @@ from newsmill.models.quality.origins import (
     UNKNOWN_SITE,
     QualitySettings,
     domain_of,
-    sender_of,
     site_of,
 )
 from newsmill.models.quality.site_graph import Ranked
 from newsmill.pipeline.frames import or_empty
 from newsmill.pipeline.job import Context, NothingToDo, job
 from newsmill.warehouse.decisions.rules import CANCELED
+from newsmill.warehouse.decisions.senders import sender_of
 from newsmill.warehouse.schemas import (
     ARTICLE_EVIDENCE,
     DUPLICATES,
@@ -159,13 +159,20 @@ def _spam_shares(
 ) -> dict[str, float]:
     """Give the share of each site's articles that count against it.
 
-    It is the lowest of any sender, so that a feed can't frame a site by claiming its addresses.
+    It is the lowest of any sender, so that one blog's feed can't frame another on its host.
     """
     judge = context.broadcast(tiers.Judge(sites))
 
-    def against(row: Mapping[str, Any]) -> list[tuple[str, str, int]]:
+    def against(row: Mapping[str, Any]) -> list[tuple[str, str | None, int]]:
         found = judge.value.marks(row, row["copy_of"] is not None)
-        return [(site_of(row), sender_of(row), int(tiers.counts_against_site(found)))]
+        name, folder = sender_of(row["source"]) or (None, None)
+        return [
+            (
+                site_of(row),
+                name or folder,
+                int(tiers.counts_against_site(found)),
+            )
+        ]
 
     judged = fetched.select(*tiers.COLUMNS, "copy_of")
     rows = for_each(judged, against, columns(site=TEXT, sender=TEXT, against=LONG))

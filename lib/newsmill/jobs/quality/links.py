@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 
 from newsmill.jobs.quality.fetched import for_each
 from newsmill.models.quality.links import links_of
-from newsmill.models.quality.origins import SITE_COLUMNS, domain_of, page_of, site_of
+from newsmill.models.quality.origins import SITE_COLUMNS, claimed_site, domain_of, page_of, site_of
 from newsmill.models.quality.site_graph import ELSEWHERE, OWN, Edge
 from newsmill.pipeline.frames import collect
 from newsmill.warehouse.decisions.rules import USABLE
@@ -26,11 +26,14 @@ _PLACE = columns(article_id=TEXT, site=TEXT, page=TEXT, is_fetched=FLAG)
 
 def places(articles: DataFrame) -> DataFrame:
     """Give each article's site and page. `articles` has the further column `is_fetched`."""
-    return for_each(
-        articles.select(*SITE_COLUMNS, "is_fetched"),
-        lambda row: [(row["article_id"], site_of(row), page_of(row["url"]), row["is_fetched"])],
-        _PLACE,
-    )
+
+    def place(row: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+        site = site_of(row)
+        # Links to a page are no votes for what another sender says is there.
+        page = page_of(row["url"]) if site == claimed_site(site) else None
+        return [(row["article_id"], site, page, row["is_fetched"])]
+
+    return for_each(articles.select(*SITE_COLUMNS, "is_fetched"), place, _PLACE)
 
 
 def links(articles: DataFrame, placed: DataFrame, own_domains: Collection[str]) -> DataFrame:
@@ -75,7 +78,7 @@ def _links(own_domains: Collection[str], row: Mapping[str, Any]) -> Iterator[tup
     for link in links_of(row):
         domain = domain_of(link.target_site)
         voted = OWN if domain in own_domains else link.target_site
-        is_internal = voted == voter or domain == domain_of(site)
+        is_internal = voted == voter or domain == domain_of(claimed_site(site))
         is_vote = row["status"] == USABLE and not (link.nofollow or is_internal)
         nodes = (voter, voted) if is_vote else (None, None)
         yield row["article_id"], site, *link, page_of(link.target), *nodes

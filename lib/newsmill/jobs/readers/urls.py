@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 
 from newsmill.pipeline.frames import or_empty
 from newsmill.pipeline.job import Context, NothingToDo, StartOver, job
+from newsmill.warehouse.decisions.senders import FETCHED
 from newsmill.warehouse.event_log.request_ids import MILLION
 from newsmill.warehouse.schemas import CLICKS, IMPRESSIONS, LONG, TEXT, Table, columns
 from newsmill.warehouse.tracking import TRACKING
@@ -105,6 +106,7 @@ def _index(articles: DataFrame) -> DataFrame:
     """Return (key, found): each article under its address, and under its path if that is unique.
 
     If several articles have the same address, the newest wins, as on a site that reuses URLs.
+    A feed can give any URL, so fetched articles count only under keys that no other has.
     """
     url = F.coalesce("url", F.when(F.col("article_id").rlike(ADDRESS), F.col("article_id")))
     # Add a slash to a relative URL such as "sport/final", whose first part is not a host.
@@ -113,11 +115,17 @@ def _index(articles: DataFrame) -> DataFrame:
     keys = F.array(F.concat(host, page), F.concat(F.lit("*"), page))
     # An article whose url is a site's front page would otherwise collect that page's clicks.
     located = articles.where(url.isNotNull() & (page != "")).select(
-        F.explode(_hashed(keys)).alias("key"), host.alias("host"), "article_id", "published_at"
+        F.explode(_hashed(keys)).alias("key"),
+        host.alias("host"),
+        "article_id",
+        "published_at",
+        F.col("source").startswith(FETCHED).eqNullSafe(True).alias("is_fetched"),
     )
-    newest = F.max(F.struct("published_at", "article_id"))["article_id"]
+    is_own = ~F.col("is_fetched")
+    newest = F.max(F.struct(is_own, "published_at", "article_id"))["article_id"]
+    first, last = F.min(F.struct("is_fetched", "host")), F.max(F.struct(is_own, "host"))
     by_key = located.groupBy("key").agg(
-        newest.alias("found"), (F.min("host") == F.max("host")).alias("one_host")
+        newest.alias("found"), (first["host"] == last["host"]).alias("one_host")
     )
     return by_key.where("one_host").drop("one_host")
 

@@ -9,7 +9,8 @@ from urllib.parse import urldefrag, urljoin
 
 from lxml import etree
 
-from newsmill.models.quality.origins import host_of, is_post
+from newsmill.models.quality.origins import is_post
+from newsmill.warehouse.hosts import host_of
 
 MAX_LINKS, MAX_ANCHOR, MAX_ADDRESS = 200, 200, 2000
 # With any of these in `rel`, the author does not vouch for the target.

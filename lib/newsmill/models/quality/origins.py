@@ -2,26 +2,22 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Annotated, Any, ClassVar
 from urllib.parse import urlsplit
 
 from pydantic import Field
 
 from newsmill.settings import Section
+from newsmill.warehouse.decisions.senders import FETCHED, IN_FETCH_FOLDER, sender_of
+from newsmill.warehouse.hosts import has_same_owner, host_of, registered_name
 
-# The start of the `source` of a document that was fetched from the web and sent as a message.
-FETCHED = "fetched:"
 # These columns, a line each and with nulls empty, tell whether an article was fetched.
 SIGNS = ("source", "provider", "article_id")
-_IN_FETCH_FOLDER = r"/([0-9a-f]{24})/[0-9a-f]{24}\.xml\n"
 _POST = r"\n(?:Mastodon\nmastodon:|Bluesky\nat://|X\nx:)"
 # What `site_of` reads.
 SITE_COLUMNS = (*SIGNS, "url", "creators")
 UNKNOWN_SITE = "(unknown)"
-_ALIAS = re.compile(r"^(?:www\d?|m|amp)\.(?=.+\.)")
-# Under a country's code, names are registered below these, as in bbc.co.uk.
-_REGISTRY = re.compile(r"(?:com?|org?|net?|ac|edu|go[bv]?|gv|gouv)\.[a-z]{2}")
+VIA = " via "
 _TRACKING = re.compile(r"utm_|fbclid=|gclid=")
 
 Filled = Annotated[str, Field(min_length=1)]
@@ -43,7 +39,7 @@ class QualitySettings(Section):
     def fetched(self) -> str:
         """A pattern for the SIGNS of a fetched article, in Python, Arrow and Spark."""
         named = (rf"^[^\n]*{re.escape(text)}" for text in self.fetched_sources)
-        return "|".join([f"^{FETCHED}", _IN_FETCH_FOLDER, _POST, *named])
+        return "|".join([f"^{FETCHED}", rf"{IN_FETCH_FOLDER}\n", _POST, *named])
 
 
 def is_fetched(row: Mapping[str, Any], settings: QualitySettings) -> bool:
@@ -55,48 +51,37 @@ def is_post(row: Mapping[str, Any]) -> bool:
 
 
 def site_of(row: Mapping[str, Any]) -> str:
-    """Give an article's host or, for a post, its account: strangers share a network's host."""
+    """Give an article's host or, for a post, its account: strangers share a network's host.
+
+    What another's feed or server says is from there makes a site of its own, "site via sender".
+    It neither shares the site's standing nor harms it.
+    """
     if is_post(row):
-        return named_site(next(iter(row.get("creators") or ()), UNKNOWN_SITE))
-    return host_of(row.get("url")) or UNKNOWN_SITE
+        site = named_site(next(iter(row.get("creators") or ()), UNKNOWN_SITE))
+    else:
+        site = host_of(row.get("url")) or UNKNOWN_SITE
+    sender = sender_of(row.get("source"))
+    if not (sender and sender.name):
+        return site
+    is_senders = VIA not in site and has_same_owner(site.rpartition("@")[2], sender.name)
+    return site if is_senders else f"{site}{VIA}{sender.name}"
 
 
-def sender_of(row: Mapping[str, Any]) -> str:
-    """Tell apart who supplied fetched articles. Unlike a URL, a feed can't make this up."""
-    source = row.get("source") or ""
-    if source.startswith(FETCHED):
-        return host_of(source.removeprefix(FETCHED)) or ""
-    folder = re.search(_IN_FETCH_FOLDER, f"{source}\n")
-    return folder[1] if folder else ""
+def claimed_site(site: str) -> str:
+    """Give the site that an article says it is from, whoever sent it."""
+    return site.partition(VIA)[0]
 
 
 def named_site(name: str) -> str:
     """Read a site as a user may write it: an account, a host or any of its addresses."""
+    if VIA in name:
+        return name.strip()
     return name.strip().lower() if "@" in name[:1] else host_of(name) or name
 
 
-def host_of(address: str | None) -> str | None:
-    """Give the host without `www.` and the like. The address may lack its scheme."""
-    address = (address or "").strip()
-    with suppress(ValueError):
-        has_scheme = re.match(r"(?i)(https?:)?//", address)
-        host = urlsplit(address if has_scheme else f"//{address}").hostname or ""
-        # Names in brackets are ours, such as UNKNOWN_SITE.
-        if "(" not in host and (has_scheme or "." in host.strip(".")):
-            return _ALIAS.sub("", host.rstrip(".")) or None
-    return None
-
-
 def domain_of(site: str) -> str:
-    """Give the name that a host's owner registered. A host for many blogs counts as one owner."""
-    parts = site.split(".")
-    if site.startswith("@") or parts[-1].isdigit():
-        return site
-    return ".".join(parts[-3 if _REGISTRY.fullmatch(".".join(parts[-2:])) else -2 :])
-
-
-def has_same_owner(address: str | None, other: str | None) -> bool:
-    return domain_of(host_of(address) or "") == domain_of(host_of(other) or "")
+    """Give a text that the sites of one owner share."""
+    return site if site.startswith("@") or VIA in site else registered_name(site)
 
 
 def page_of(address: str | None) -> str | None:

@@ -5,7 +5,14 @@ from typing import Any, NamedTuple
 
 from newsmill.models.quality import marks
 from newsmill.models.quality.links import links_of
-from newsmill.models.quality.origins import SITE_COLUMNS, domain_of, named_site, site_of
+from newsmill.models.quality.origins import (
+    SITE_COLUMNS,
+    VIA,
+    claimed_site,
+    domain_of,
+    named_site,
+    site_of,
+)
 from newsmill.warehouse.schemas import SPAM
 
 OWN, HIGH, STANDARD, LOW = "own", "high", "standard", "low"
@@ -66,7 +73,7 @@ class Judge:
         is_foreign = self._are_own_named or (known.get("spam_share") or 0) >= SPAM_SHARE
         if is_spam(found) and is_foreign and not is_trusted:
             return Verdict(site, SPAM, _sentence(found))
-        if known.get("tier") == SPAM:
+        if SPAM in (known.get("tier"), self._sites.get(claimed_site(site), {}).get("tier")):
             return Verdict(site, SPAM, _sentence(["nearly all of its site is spam", *found]))
         if found:
             return Verdict(site, LOW, _sentence(found))
@@ -80,7 +87,7 @@ class Judge:
         is_boilerplate = marks.is_boilerplate(body, set(known.get("boilerplate") or ()))
         found = {
             FARM: known.get("in_farm"),
-            SELLING: marks.has_selling_links(site, links_of(row)),
+            SELLING: marks.has_selling_links(claimed_site(site), links_of(row)),
             STUFFED: marks.is_stuffed(body),
             # Sites that share a paywall's notice have not copied each other.
             COPIED: is_copy and not is_boilerplate,
@@ -91,9 +98,19 @@ class Judge:
 
     def _overruled(self, article_id: str, site: str) -> str | None:
         """The narrowest name holds: the article, its site, and then the domains above that."""
+        if tier := self._named_ids.get(article_id) or self._named_sites.get(site):
+            return tier
+        claimed, _, sender = site.partition(VIA)
+        if not sender:
+            return self._named_above(site)
+        # A sender gains nothing by claiming a site's address.
+        is_banned = self._named_above(claimed) == SPAM
+        return SPAM if is_banned else self._named_above(named_site(sender))
+
+    def _named_above(self, site: str) -> str | None:
         parts = [site] if site.startswith("@") else site.split(".")
         above = (self._named_sites.get(".".join(parts[n:])) for n in range(len(parts)))
-        return self._named_ids.get(article_id) or next(filter(None, above), None)
+        return next(filter(None, above), None)
 
 
 def is_spam(found: Collection[str]) -> bool:
@@ -107,7 +124,7 @@ def counts_against_site(found: Collection[str]) -> bool:
 
 def _is_site(name: str) -> bool:
     rest = name.removeprefix("http://").removeprefix("https://").removesuffix("/")
-    return name.startswith("@") or not set(rest) & set("/:?#@")
+    return name.startswith("@") or VIA in name or not set(rest) & set("/:?#@")
 
 
 def _sentence(clauses: list[str]) -> str:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from newsmill.serving.clock import hours
 from newsmill.serving.published import Published
 from newsmill.warehouse.decisions.rules import EARLIEST, TEXT_FIELDS
+from newsmill.warehouse.decisions.senders import left_out
 from newsmill.warehouse.decisions.versions import (
     GIVEN,
     VERSION_FACTS,
@@ -56,7 +57,7 @@ class Versions:
         self._read_rows = published.standings.counted_rows
         # In a release without `version_facts`, an article's row stands for all its versions.
         self._released = published.table(VERSION_FACTS.name) or published.table(
-            "articles", "article_id", "version", "updated_at"
+            "articles", "article_id", "version", "updated_at", "source"
         )
         self._histories: dict[str, list[_Version]] = {}
 
@@ -68,22 +69,26 @@ class Versions:
         name = row["article_id"]
         if name not in self._histories:
             self._histories[name] = self._released_versions(name)
-        history = self._histories[name]
-        before = _holding(history)
+        before = _holding(self._counted(name))
         new = _Version(arrival(row), VersionFacts.of(row), row)
-        insort(history, new, key=lambda version: version.arrival)
-        after = _holding(history)
+        insort(self._histories[name], new, key=lambda version: version.arrival)
+        after = _holding(self._counted(name))
         if after is None or after is before:
             return None
         return self._whole(after.row) if after.arrival == EARLIEST else after.row
 
     def attributes(self, name: str) -> list[str]:
         """Give the attributes of an article that `add` has had a version of."""
-        return attributes([version.facts for version in self._histories[name]])
+        return attributes([version.facts for version in self._counted(name)])
 
     def posted(self, name: str) -> list[Row]:
         """Give the versions that came since the release."""
-        return [own.row for own in self._histories.get(name, ()) if own.arrival != EARLIEST]
+        return [own.row for own in self._counted(name) if own.arrival != EARLIEST]
+
+    def _counted(self, name: str) -> list[_Version]:
+        history = self._histories.get(name, [])
+        sources = left_out(name, [(own.row.get("source"), own.facts.has_text) for own in history])
+        return [own for own in history if own.row.get("source") not in sources]
 
     def _released_versions(self, name: str) -> list[_Version]:
         if self._released is None:

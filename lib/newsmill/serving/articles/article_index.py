@@ -91,6 +91,10 @@ class ArticleIndex(Articles):
         numbers = self.ids.add([name])
         number, old = int(numbers[0]), self.articles.get(numbers[0])
         self.touched.append(number)
+        if self._is_canceled(name):
+            # A fetched cancellation ends if this version shows that the id is someone else's.
+            self.standings.post([row])
+            self.follow_standings()
         new = None if self._is_canceled(name) else self.versions.add(row)
         if new:
             self.articles[number] = Article.of(new)

@@ -15,7 +15,7 @@ from newsmill.serving.pages.timelines import Period, Timeline
 from newsmill.serving.pages.titles import Title, title
 from newsmill.serving.published import Published
 from newsmill.warehouse.decisions.log import Decision
-from newsmill.warehouse.decisions.rules import EARLIEST, EDITOR, Statement
+from newsmill.warehouse.decisions.rules import EARLIEST, EDITOR, Statement, without_left_out
 from newsmill.warehouse.schemas import ARTICLES, QUALITY
 
 # Only a public article's page has these. Nothing else of a row reaches it, so `notes` never does.
@@ -35,7 +35,8 @@ class Version:
 def stored_rows(article_id: str, view: Published) -> tuple[Row, list[Row]]:
     """Read the release's row of an article, and its versions. Call it in a thread."""
     rows = view.rows(ARTICLES.name, [*TEXT, *ABOUT], "article_id", [article_id])
-    return next(iter(rows), {}), list(view.standings.counted_rows([article_id]))
+    stored = list(view.standings.counted_rows([article_id]))
+    return next(iter(rows), {}), without_left_out(article_id, stored)
 
 
 def quality(article_id: str, view: Published, articles: ArticleIndex) -> Row | None:

@@ -8,7 +8,6 @@ from newsmill.errors import NewsmillError
 from newsmill.inputs.fetching import fetch, folder, lists
 from newsmill.inputs.fetching.folder import FeedState
 from newsmill.inputs.web.entries import Entry
-from newsmill.models.quality.origins import FETCHED
 from newsmill.streaming import messages
 from newsmill.streaming.messages import Message
 from newsmill.streaming.producers.clients import Clients
@@ -24,8 +23,8 @@ class Feed:
         self._address, self._clients = address, clients
 
     def poll(self, position: Position) -> Iterator[Batch]:
-        outbox = _Outbox(position, source=FETCHED + self._address.partition("?")[0])
         client, settings = self._clients.current(), self._clients.settings
+        outbox = _Outbox(position, fetch.source_of(self._address, settings))
         visit = fetch.Visit(self._address, self.name, outbox, client, settings).run()
         lines = [line.removeprefix(f"{self.name}: ") for line in visit.lines]
         if visit.counts["feeds failed"]:
@@ -59,7 +58,7 @@ class _Outbox:
         return None
 
     def store(self, entry: Entry) -> bool:
-        content = folder.atom(entry)
+        content = folder.atom(entry, self._source)
         digest = self._digests[entry.article_id] = hashlib.sha256(content).hexdigest()
         if is_new := self.position.get("sent", {}).get(entry.article_id) != digest:
             message = messages.document(content, self._source, "application/atom+xml")

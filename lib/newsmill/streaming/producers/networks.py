@@ -18,6 +18,7 @@ from newsmill.inputs.social import bluesky, mastodon, x
 from newsmill.inputs.social.posts import at, each, text
 from newsmill.streaming.producers.clients import Clients
 from newsmill.streaming.producers.timelines import Posts
+from newsmill.warehouse.decisions.senders import FETCHED
 
 X_TOKEN = "NEWSMILL_X_TOKEN"
 _MASTODON = re.compile(r"(https?://[^/@\s?#]+)/(?:@([\w.@:-]+)|tags/([^/\s?#]+))/?")
@@ -43,6 +44,7 @@ class Mastodon:
             )
         self.name, self._clients = spelt.rstrip("/"), clients
         self._api, self._account = f"{parts[1]}/api/v1", parts[2]
+        self.source: str | None = FETCHED + parts[1]
         self._path = parts[3] and f"timelines/tag/{quote(unquote(parts[3]), safe='')}"
 
     def page(self, cursor: str) -> tuple[Posts, str]:
@@ -72,6 +74,8 @@ class Mastodon:
 
 class Bluesky:
     """An account's posts, or a custom feed's."""
+
+    source: str | None = None
 
     def __init__(self, given: str, service: str, clients: Clients) -> None:
         if _BLUESKY_FEED.fullmatch(name := given.strip()):
@@ -107,6 +111,8 @@ class Bluesky:
 
 class X:
     """The posts of the last seven days that match a query."""
+
+    source: str | None = None
 
     def __init__(self, query: str, service: str, settings: FetchSettings) -> None:
         self._token = os.environ.get(X_TOKEN, "").strip()

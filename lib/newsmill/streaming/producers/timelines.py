@@ -23,6 +23,8 @@ Posts = dict[str, Record]
 
 class Network(Protocol):
     name: str
+    source: str | None
+    """For a server that may pass on, or make up, other servers' posts."""
 
     def page(self, cursor: str) -> tuple[Posts, str]:
         """Give a page, newest first, and the cursor of the next older one, if there is one."""
@@ -64,9 +66,9 @@ class Timeline:
             order = sorted(filter(kept.__contains__, tracked), key=lambda name: name not in seen)
             tracked = {name: tracked[name] for name in order}
             oldest = min((post.time for post in tracked.values()), default=oldest or 0)
-            yield _batch(rows, tracked, oldest, notes)
+            yield self._batch(rows, tracked, oldest, notes)
         if due := [name for name in tracked if name not in seen][:LOOKUPS]:
-            yield _batch(self._looked_up(tracked, due), tracked, oldest, [])
+            yield self._batch(self._looked_up(tracked, due), tracked, oldest, [])
         if failure:
             raise failure
 
@@ -100,12 +102,16 @@ class Timeline:
                 rows += _track(tracked, {post.key: answer})
         return rows
 
-
-def _batch(
-    rows: list[Record], tracked: dict[str, _Tracked], oldest: float | None, notes: list[str]
-) -> Batch:
-    posts = [[name, list(post)] for name, post in tracked.items()]
-    return Batch(list(map(article_message, rows)), {"oldest": oldest, "posts": posts}, notes)
+    def _batch(
+        self,
+        rows: list[Record],
+        tracked: dict[str, _Tracked],
+        oldest: float | None,
+        notes: list[str],
+    ) -> Batch:
+        sent = [article_message(row | {"source": self._network.source}) for row in rows]
+        posts = [[name, list(post)] for name, post in tracked.items()]
+        return Batch(sent, {"oldest": oldest, "posts": posts}, notes)
 
 
 def _track(tracked: dict[str, _Tracked], posts: Posts) -> list[Record]:

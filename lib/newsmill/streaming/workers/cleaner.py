@@ -24,6 +24,7 @@ from newsmill.streaming.workers import flat
 from newsmill.streaming.workers.completing import completed
 from newsmill.streaming.workers.stage import BadMessage, Received, Stage
 from newsmill.warehouse.decisions.rules import WITHHELD
+from newsmill.warehouse.decisions.senders import has_address
 from newsmill.warehouse.event_log.streamed import KAFKA
 from newsmill.warehouse.records import Release
 from newsmill.warehouse.schemas import ARTICLES, PICTURES, REJECTS
@@ -89,15 +90,23 @@ def _posted(given: Any, limits: bodies.Limits) -> Iterator[Output]:
     entries = given if isinstance(given, list) else [given]
     for number, entry in enumerate(entries):
         place = f"[{number}]" if entries is given else ""
+        fetched = _take_source(entry)
         try:
-            row = bodies.article(entry, limits)
+            row = bodies.article(entry, limits) | fetched
         except bodies.Refusal as fault:
             yield reject(KAFKA, ".".join(filter(None, (place, fault.field))), fault.cause)
-            yield ARTICLES, _takedown_in(entry, limits)
+            yield ARTICLES, [row | fetched for row in _takedown_in(entry, limits)]
             continue
         if doubt := row.pop(DOUBT, None):
             yield reject(KAFKA, place, doubt)
         yield ARTICLES, [row]
+
+
+def _take_source(entry: Any) -> Record:
+    """Take out a `source` that says where the article was fetched. It may name no other."""
+    source = entry.get("source") if isinstance(entry, dict) else None
+    is_fetched = isinstance(source, str) and has_address(source)
+    return {"source": entry.pop("source")[: bodies.MAX_ID]} if is_fetched else {}
 
 
 def _takedown_in(entry: Any, limits: bodies.Limits) -> list[Record]:

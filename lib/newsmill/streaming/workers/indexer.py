@@ -12,7 +12,9 @@ from newsmill.releases.search_cluster.writer import open_writer
 from newsmill.streaming.messages import Sender
 from newsmill.streaming.workers import flat
 from newsmill.streaming.workers.stage import Received, Refused, Site, Stage
-from newsmill.warehouse.decisions.rules import WITHHELD
+from newsmill.warehouse.decisions.rules import CANCELED, WITHHELD
+from newsmill.warehouse.decisions.senders import has_address
+from newsmill.warehouse.decisions.standings import Standings
 from newsmill.warehouse.event_log.streamed import KAFKA
 from newsmill.warehouse.records import Release
 
@@ -64,6 +66,7 @@ class Indexer(Stage):
 
     def load(self, release: Release | None) -> None:
         self._writer = open_writer(self.warehouse, release) if release else None
+        self._standings: Standings | None = None
 
     def handle(self, message: Received) -> None:
         if not self._writer:
@@ -81,5 +84,29 @@ class Indexer(Stage):
 
     def finish(self) -> Refused:
         batch, self._batch = self._batch, []
+        if any(has_address(row["source"]) for _, row in batch):
+            batch = self._counted(batch)
         refused = self._writer.write(row for _, row in batch) if self._writer else {}
         return [(batch[place][0], reason) for place, reason in sorted(refused.items())]
+
+    def _counted(self, batch: list[tuple[Received, Record]]) -> list[tuple[Received, Record]]:
+        """Leave out the fetched versions of articles that someone else supplied."""
+        standings = self._standings = self._standings or Standings(self.warehouse, self.release)
+        standings.follow()
+        # The persister may not have logged these yet.
+        standings.post([row for _, row in batch])
+        return [
+            (message, _revocable(row) if has_address(row["source"]) else row)
+            for message, row in batch
+            if not standings.is_left_out(row)
+        ]
+
+
+def _revocable(row: Record) -> Record:
+    """Let a later version replace a fetched one, since the id may yet prove to be another's.
+
+    Servers delete the texts of what stays cancelled.
+    """
+    if row["status"] == CANCELED:
+        return row | {"status": WITHHELD, "updated_at": row["received_at"]}
+    return row | {"updated_at": min(filter(None, (row["updated_at"], row["received_at"])))}

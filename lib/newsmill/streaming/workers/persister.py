@@ -21,6 +21,7 @@ from newsmill.streaming.workers.stage import Received, Refused, Site, Stage
 from newsmill.warehouse.among import Among
 from newsmill.warehouse.decisions.pictures import BarredPictures
 from newsmill.warehouse.decisions.rules import EARLIEST, Statement
+from newsmill.warehouse.decisions.senders import has_address
 from newsmill.warehouse.event_log import log_lines, streamed
 from newsmill.warehouse.event_log.log_files import listed
 from newsmill.warehouse.event_log.log_lines import FIRST_TIME, Event
@@ -109,7 +110,9 @@ class Persister(Stage):
     def _remember(self, line: Event) -> None:
         if "message_id" in line:
             _put(self._logged, streamed.origin(line["message_id"]), None)
-        if Statement.of(line).is_described or "attributes" in line:
+        is_version = Statement.of(line).is_described or "attributes" in line
+        # The newsroom's edit holds over a fetched version, and need not follow its date.
+        if is_version and not has_address(line.get("source")):
             name, date = line["article_id"], clock.hours(line["updated_at"])
             _put(self._dates, name, max(self._dates.get(name, date), date))
 

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from newsmill.warehouse.among import Among
 from newsmill.warehouse.columns import Column, positions
 from newsmill.warehouse.decisions import versions
-from newsmill.warehouse.decisions.rules import Statement
+from newsmill.warehouse.decisions.rules import Statement, without_left_out
 from newsmill.warehouse.event_log.log_lines import statements_in
 from newsmill.warehouse.event_log.log_reader import LogReader
 from newsmill.warehouse.readers import audiences
@@ -113,10 +113,11 @@ class Restated:
             self._latest(ARTICLE_VERSIONS), among=Among("article_id", ids)
         )
         rows = [row for batch in batches for row in batch.to_pylist()] + self._posted
-        facts = defaultdict(list)
+        by_id = defaultdict(list)
         for row in sorted(rows, key=lambda row: Statement.of(row).arrival):
-            facts[row["article_id"]].append(versions.VersionFacts.of(row))
-        return {name: versions.attributes(facts[name]) for name in ids}
+            by_id[row["article_id"]].append(row)
+        facts = {n: map(versions.VersionFacts.of, without_left_out(n, by_id[n])) for n in ids}
+        return {name: versions.attributes(list(own)) for name, own in facts.items()}
 
     @cached_property
     def _readers(self) -> pa.Array:

@@ -11,6 +11,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any, Self
 
+from newsmill.warehouse.decisions import senders
 from newsmill.warehouse.schemas import LABEL_FIELDS
 
 USABLE, WITHHELD, CANCELED = "usable", "withheld", "canceled"
@@ -148,6 +149,18 @@ class Statement:
     @property
     def has_arrival(self) -> bool:
         return self.received_at != EARLIEST
+
+
+def left_out(article_id: str, statements: Iterable[Statement]) -> set[str]:
+    """Give the sources of the fetched statements that don't count for this article."""
+    in_order = sorted(statements, key=lambda s: (s.arrival, s.order))
+    return senders.left_out(article_id, [(s.source, s.text is not None) for s in in_order])
+
+
+def without_left_out(article_id: str, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Keep those of an article's versions that count."""
+    sources = left_out(article_id, map(Statement.of, rows))
+    return [row for row in rows if row.get("source") not in sources]
 
 
 def standing(statements: Iterable[Statement]) -> Standing:

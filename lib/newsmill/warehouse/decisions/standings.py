@@ -24,6 +24,7 @@ from newsmill.warehouse.decisions.rules import (
     Standing,
     Statement,
 )
+from newsmill.warehouse.decisions.senders import has_address
 from newsmill.warehouse.records import Release, Run
 from newsmill.warehouse.schemas import ARTICLES, RESTRICTIONS, TEXT
 from newsmill.warehouse.steering.order import Steering
@@ -91,7 +92,9 @@ class Standings:
                 self._read_for(waiting)
             except Exception:
                 # Apply the takedowns anyway. Lifting one is unsafe until everything has been read.
-                self._take({(name, s) for name, s in waiting if s.is_takedown})
+                # So is a fetched takedown, which may be of someone else's article.
+                takedowns = {(name, s) for name, s in waiting if s.is_takedown}
+                self._take({(name, s) for name, s in takedowns if not has_address(s.source)})
                 raise
             self._take(waiting)
             waiting.clear()
@@ -109,6 +112,11 @@ class Standings:
     def counted_rows(self, ids: list[str]) -> Iterator[Row]:
         """Read these articles' rows of `article_versions`, as of the release."""
         return self._arrivals.counted_rows(ids)
+
+    def is_left_out(self, row: Row) -> bool:
+        """Tell of a version that was posted whether it was fetched under someone else's id."""
+        with self._lock:
+            return row.get("source") in self._left_out(row["article_id"])
 
     def changed(self, article_id: str) -> Standing:
         """Give the standing of an article that is among `changes`."""
@@ -180,8 +188,12 @@ class Standings:
             found = {row.pop("article_id"): Standing(**row) for row in rows}
             self._released_by_id |= dict.fromkeys(new, UNKNOWN) | found
         unread = (name for name in news if name not in self._histories)
-        if new := [name for name in unread if _may_lift(news[name], self._released_by_id[name])]:
+        if new := [n for n in unread if _needs_history(news[n], self._released_by_id[n])]:
             self._histories |= self._arrivals.histories(new)
+
+    def _left_out(self, name: str) -> set[str]:
+        before = self._histories[name].statements if name in self._histories else []
+        return rules.left_out(name, [*before, *self._news[name].all()])
 
     def _standing(self, name: str) -> Standing:
         released, news, history = (
@@ -189,18 +201,24 @@ class Standings:
             self._news[name],
             self._histories.get(name),
         )
+        left_out = self._left_out(name)
+        arrived, shown, before = (
+            [s for s in own if s.source not in left_out]
+            for own in (news.arrived, news.shown, history.statements if history else [])
+        )
         # A posted version comes twice: from the server that shows it, and from the log.
-        shown_at = {s.received_at for s in news.shown}
-        shown_texts = [s for s in news.shown if s.text is not None]
-        others = [s for s in news.arrived if s.received_at not in shown_at]
+        shown_at = {s.received_at for s in shown}
+        shown_texts = [s for s in shown if s.text is not None]
+        others = [s for s in arrived if s.received_at not in shown_at]
         corrections = [
             s.received_at for s in others if s.text not in (None, history and history.text)
         ]
         corrections += self._arrivals.unread.get(name, set()) - shown_at
-        others += [s for s in news.shown if s.text is None]
+        others += [s for s in shown if s.text is None]
         if corrections:
             others = list(self._without_liftings(others, since=min(corrections)))
-        before = history.statements if history and history.statements else [_summed_up(released)]
+        if not (history and history.statements):
+            before = [_summed_up(released)]
         return rules.standing([*before, *others, *shown_texts])
 
     def _without_liftings(self, news: list[Statement], since: datetime) -> Iterator[Statement]:
@@ -228,9 +246,16 @@ def _stated(rows: Iterable[Row]) -> Iterator[Stated]:
     return ((row["article_id"], Statement.of(row)) for row in rows)
 
 
+def _needs_history(news: set[Statement], released: Standing) -> bool:
+    """It tells whose article a fetched version is of, and whether a restriction is lifted."""
+    if released is UNKNOWN:
+        return False
+    return any(has_address(s.source) for s in news) or _may_lift(news, released)
+
+
 def _may_lift(news: set[Statement], released: Standing) -> bool:
-    """Tell whether a new version may lift a restriction. Only then is the history worth reading."""
-    if released is UNKNOWN or all(s.source == EDITOR for s in news):
+    """Tell whether a new version may lift a restriction."""
+    if all(s.source == EDITOR for s in news):
         return False
     last = max(s.arrival for s in news)
     if all(s.is_takedown for s in news if s.arrival == last):

@@ -14,7 +14,8 @@ from newsmill.warehouse.decisions.rules import EARLIEST, WITHHELD, Statement
 from newsmill.warehouse.schemas import FLAG, INTEGER, LONG, TEXT, TEXTS, TIME, Table, columns
 
 # The versions that `articles` was chosen from, without their texts. The server ranks a posted
-# version against them. `GIVEN` is the order in which they were given.
+# version against them. `GIVEN` is the order in which they were given. Only those that were
+# fetched have a `source`.
 GIVEN = ("input_number", "input_order")
 VERSION_FACTS = Table(
     "version_facts",
@@ -29,6 +30,7 @@ VERSION_FACTS = Table(
         has_text=FLAG,
         is_described=FLAG,
         attributes=TEXTS,
+        source=TEXT,
     ),
 )
 
