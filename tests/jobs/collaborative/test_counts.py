@@ -84,7 +84,6 @@ def test_map_reduce_agrees_with_brute_force_and_leaves_out_what_is_later(
 ):
     monkeypatch.setattr(map_reduce, "TASK_EVENTS", 100)
     monkeypatch.setattr(map_reduce, "MAP_TASKS_PER_REDUCE", 2)
-    monkeypatch.setattr(map_reduce, "MESSAGE_BYTES", 300)
     counted, events = Counted(tmp_path, context), random_events(1, readers=25)
     counted.add(events + reading("u1", later=0) + showing("u2", "Ab", -1))
     assert len(counted.view.version("covisits").paths) > 1

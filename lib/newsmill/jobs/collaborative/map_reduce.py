@@ -6,20 +6,20 @@ can't be merged is then learned by the driver, from the end of the log.
 """
 
 import math
-import pickle
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import reduce
-from itertools import groupby
-from operator import itemgetter
+from typing import cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pydantic import TypeAdapter
 from pyspark import TaskContext
-from pyspark.sql import DataFrame, Row
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from newsmill.pipeline.exchange import Inbox, Message, exchange, in_shares
 from newsmill.pipeline.frames import collect
 from newsmill.pipeline.job import Context
 from newsmill.ranking.readers import RECENT_READS
@@ -37,13 +37,8 @@ from newsmill.warehouse.store import Warehouse
 # A map task holds its events in memory, at about 300 bytes each.
 TASK_EVENTS = 1_000_000
 MAP_TASKS_PER_REDUCE = 4
-# Java holds several copies of a message, and one task's counts can be larger than its heap.
-MESSAGE_BYTES = 2**21
 KINDS = {kind.table.name: kind for kind in MERGING}
-
-KEY = "table", "share"
-Key = tuple[str, int]
-"""A table, and one share of its keys."""
+PARTS = TypeAdapter(list[Part])
 
 
 def count_events(
@@ -65,36 +60,29 @@ def count_events(
     writers = {name: PartWriter(warehouse, table) for name, table in tables.items()}
     shared = context.broadcast(blank)
 
-    def map_readers(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        state, task = shared.value.copy(), TaskContext.get()
-        if not (given := list(batches)) or task is None:
-            return
-        own = state.events(*_clicks_and_impressions(pa.Table.from_batches(given)))
+    def map_readers(given: pa.Table) -> Iterator[Message]:
+        state, task = shared.value.copy(), cast(TaskContext, TaskContext.get())
+        own = state.events(*_clicks_and_impressions(given))
         rows = state.advance(Histories.empty(len(own.users)), own.by_reader, learns=False)
         name, writer = f"{task.partitionId():05}", writers[HISTORIES.name]
         parts = histories.write_all(writer, name, rows.to_rows(own.users, state.ids), active_since)
-        yield _message((HISTORIES.name, 0), parts)
+        yield Message(HISTORIES.name, 0, pa.table({"parts": [PARTS.dump_json(parts)]}))
         for table, counts in state.save(MERGING).items():
-            yield from (_message((table, n), piece) for n, piece in _pieces(counts, shares))
+            yield from in_shares(table, counts, _shares(counts[0], shares))
 
-    def reduce_counts(messages: Iterable[Row]) -> Iterator[tuple[str, list[Part]]]:
-        for (table, share), own in groupby(messages, itemgetter(*KEY)):
-            values = (pickle.loads(message.value) for message in own)
-            if table == HISTORIES.name:
-                yield table, [part for parts in values for part in parts]
-                continue
-            state = shared.value.copy()
-            for counts in values:
-                state.merge({table: counts})
-            yield table, [writers[table].write(f"{share:05}", state.save([KINDS[table]]).values())]
+    def reduce_counts(inbox: Inbox) -> tuple[str, list[Part]]:
+        table, given = inbox.kind, inbox.tables()
+        if table == HISTORIES.name:
+            return table, [p for own in given for p in PARTS.validate_json(own[0][0].as_py())]
+        state = shared.value.copy()
+        for counts in given:
+            state.merge({table: counts})
+        merged = state.save([KINDS[table]]).values()
+        return table, [writers[table].write(f"{inbox.share:05}", merged)]
 
-    messages = events.repartitionByRange(tasks, F.col("user_id")).mapInArrow(
-        map_readers,  # type: ignore[arg-type]
-        "table string, share int, value binary",
-    )
-    # `groupByKey` would pack all messages of a key into one record.
-    keyed = messages.repartition(*KEY).sortWithinPartitions(*KEY)
-    written = keyed.rdd.mapPartitions(reduce_counts).collect()
+    by_reader = events.repartitionByRange(tasks, F.col("user_id"))
+    inboxes = exchange(by_reader, map_readers, context.staging / "counts")
+    written = context.map(reduce_counts, inboxes)
     parts = {name: [p for table, own in written if table == name for p in own] for name in writers}
     stored = writers[HISTORIES.name].files(parts[HISTORIES.name])
     rows = warehouse.batches(Version(table=HISTORIES.name, id="new/new", **dict(stored)))
@@ -127,16 +115,7 @@ def _clicks_and_impressions(events: pa.Table) -> tuple[pa.Table | None, pa.Table
     return events.filter(~is_shown), events.filter(is_shown)
 
 
-def _pieces(counts: pa.Table, shares: int) -> Iterator[tuple[int, pa.Table]]:
-    """Deal rows into small pieces by their first column, and give each piece's share."""
-    pieces = shares * math.ceil(counts.nbytes / shares / MESSAGE_BYTES or 1)
-    owners, owner = encoded(counts[0])
-    piece = (pd.util.hash_array(owners.to_numpy(zero_copy_only=False)) % pieces)[owner]
-    order = np.argsort(piece, kind="stable")
-    for number, rows in enumerate(np.split(order, piece[order].searchsorted(range(1, pieces)))):
-        yield number % shares, counts.take(rows)
-
-
-def _message(key: Key, value: object) -> pa.RecordBatch:
-    columns = [[key[0]], pa.array([key[1]], pa.int32()), [pickle.dumps(value)]]
-    return pa.record_batch(columns, names=["table", "share", "value"])
+def _shares(keys: pa.ChunkedArray, shares: int) -> np.ndarray:
+    distinct, places = encoded(keys)
+    hashes = pd.util.hash_array(distinct.to_numpy(zero_copy_only=False))
+    return (hashes % shares).astype(np.int64)[places]

@@ -1,6 +1,7 @@
 """PLSI: latent classes of readers and stories, fitted by sharded EM (Das et al. 2007)."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, ClassVar, Literal
 
@@ -14,6 +15,7 @@ from pyspark.sql import functions as F
 from newsmill.jobs.collaborative.plsi_grid import Grid
 from newsmill.jobs.reader_logs import interests
 from newsmill.models.inference.plsi import anchors
+from newsmill.pipeline.exchange import Inbox, Message, exchange, in_shares
 from newsmill.pipeline.frames import map_batches
 from newsmill.pipeline.job import Context, NothingToDo, job
 from newsmill.pipeline.warm_start import (
@@ -118,7 +120,7 @@ def _start(
     context: Context,
 ) -> Arrays:
     """Fill the grid. Give the state before the first round, with a warm start's counters."""
-    examples = _deal(clicks, grid, settings.max_reads)
+    examples = _deal(clicks, grid, settings.max_reads, context)
     started: Arrays = {}
     if earlier := predecessor(examples, warm, context):
         stories = earlier.table(STORY_CLASSES).select(_story(context), "classes")
@@ -141,25 +143,33 @@ def _story(context: Context) -> Column:
     return F.xxhash64(F.lit(context.seed), "article_id").alias("story")
 
 
-def _deal(clicks: DataFrame, grid: Grid, most: int) -> int:
+def _deal(clicks: DataFrame, grid: Grid, most: int, context: Context) -> int:
     """Put each reader's latest clicks into their cells of the grid, and count them."""
 
-    def put(row: tuple, clicks: pd.DataFrame) -> pd.DataFrame:
-        clicks = _capped(clicks, most)
-        grid.put_clicks(row[0], clicks["reader"].to_numpy(), clicks["story"].to_numpy())
-        return pd.DataFrame({"clicks": [len(clicks)]})
+    def send(clicks: pa.Table) -> Iterator[Message]:
+        return in_shares("clicks", clicks, clicks["reader"].to_numpy() % grid.rows)
 
-    row = F.pmod("reader", F.lit(grid.rows)).cast("int").alias("row")
-    rows = clicks.select("reader", "story", "recency", row).groupBy("row")
-    dealt = rows.applyInPandas(put, "clicks long").collect()
-    return sum(own["clicks"] for own in dealt)
+    def put(inbox: Inbox) -> int:
+        own = pa.concat_tables(inbox.tables())
+        readers, stories, recencies = (column.to_numpy() for column in own.columns)
+        kept = _is_latest(readers, recencies, most)
+        grid.put_clicks(inbox.share, readers[kept], stories[kept])
+        return int(kept.sum())
+
+    folder = context.staging / "dealt"
+    inboxes = exchange(clicks.select("reader", "story", "recency"), send, folder)
+    count = sum(context.map(put, inboxes))
+    folder.remove()
+    return count
 
 
-def _capped(clicks: pd.DataFrame, most: int) -> pd.DataFrame:
-    """Keep each reader's latest clicks. `recency` also counts those that the job isn't given."""
-    heavy = clicks[clicks["reader"].isin(clicks["reader"][clicks["recency"] > most])]
-    places = heavy.groupby("reader")["recency"].rank(method="first")
-    return clicks.drop(heavy.index[places > most])
+def _is_latest(readers: np.ndarray, recencies: np.ndarray, most: int) -> np.ndarray:
+    """Mark each reader's latest clicks. `recency` also counts those that the job isn't given."""
+    is_heavy = pd.Index(readers).isin(readers[recencies > most])
+    places = pd.Series(recencies[is_heavy]).groupby(readers[is_heavy]).rank(method="first")
+    is_latest = ~is_heavy
+    is_latest[is_heavy] = places.to_numpy() <= most
+    return is_latest
 
 
 def _inherit(stories: DataFrame, grid: Grid) -> None:

@@ -23,6 +23,8 @@ Block = tuple[Side, int]
 # The weight of a start's random part. EM never brings back a class that is at zero.
 NOISE = 0.1
 NEW_STORY = 1e-6
+# So many random draws are made at a time, since they fit the processor's cache.
+CACHED_DRAWS = 2**15
 
 
 @dataclass(frozen=True)
@@ -183,8 +185,12 @@ def _draws(members: np.ndarray, classes: int) -> np.ndarray:
     """Give exponential draws that depend on each member's hash alone, and so not on the grid."""
     # SplitMix64, whose n-th output needs no earlier one.
     steps = np.arange(1, classes + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    bits = members.view(np.uint64)[:, None] + steps
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits ^= bits >> np.uint64(shift)
-        bits *= np.uint64(factor)
-    return -np.log(((bits >> np.uint64(41)).astype(np.float32) + 0.5) / np.float32(2**23))
+    draws, size = np.empty((len(members), classes), np.float32), CACHED_DRAWS // classes + 1
+    for start in range(0, len(members), size):
+        bits = members[start : start + size].view(np.uint64)[:, None] + steps
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            bits ^= bits >> np.uint64(shift)
+            bits *= np.uint64(factor)
+        uniform = ((bits >> np.uint64(41)).astype(np.float32) + 0.5) / np.float32(2**23)
+        draws[start : start + size] = -np.log(uniform)
+    return draws
