@@ -71,7 +71,7 @@ def article_signatures(
 
     texts = articles.select(
         "article_id",
-        F.coalesce("published_at", F.lit(FOREVER)).alias("published_at"),
+        _published_at(),
         F.xxhash64(F.regexp_replace(F.lower("headline"), r"[^\p{L}\p{N}]", "")).alias("title"),
         _text(),
     )
@@ -91,10 +91,14 @@ def duplicates(
     shared = context.cache(_shared_keys(signed))
     shared.count()  # Once Spark knows that they are few, it joins them without a shuffle.
     pairs = context.cache(_candidates(_buckets(signed, shared)))
-    compared = signed.join(context.cache(_shingled(articles, pairs)), "article_id", "inner")
+    compared = context.cache(_shingled(articles, pairs))
     table = _group(collect(_verify(pairs, compared).where(F.col("jaccard") >= settings.threshold)))
     context.counters["groups"] = len(table["canonical_id"].unique())
     return table
+
+
+def _published_at() -> Column:
+    return F.coalesce("published_at", F.lit(FOREVER)).alias("published_at")
 
 
 def _text() -> Column:
@@ -112,13 +116,18 @@ def _shingled(articles: DataFrame, pairs: DataFrame) -> DataFrame:
     def shingle(batch: pa.RecordBatch) -> dict[str, Any]:
         hashes, offsets = _shingles(batch)
         sets = pa.ListArray.from_arrays(offsets, hashes.view(np.int64))
-        return {"article_id": batch["article_id"], "shingles": sets}
+        return {
+            "article_id": batch["article_id"],
+            "published_at": batch["published_at"],
+            "size": np.diff(offsets),
+            "shingles": sets,
+        }
 
     paired = pairs.select(F.explode(F.array("article_id", "earlier_id")).alias("article_id"))
     # Broadcast, so that no text is shuffled.
     texts = articles.join(F.broadcast(paired.distinct()), "article_id", "left_semi")
-    schema = columns(article_id=TEXT, shingles=pa.list_(LONG))
-    return map_batches(texts.select("article_id", _text()), shingle, schema)
+    schema = columns(article_id=TEXT, published_at=TIME, size=INTEGER, shingles=pa.list_(LONG))
+    return map_batches(texts.select("article_id", _published_at(), _text()), shingle, schema)
 
 
 def _filled(name: str) -> Column:
