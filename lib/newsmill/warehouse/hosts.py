@@ -4,6 +4,8 @@ import re
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+# The start of an address, which is all that `host_of` reads. It also runs in Spark.
+UP_TO_HOST = r"^(?:[^/]*//)?[^/?#]*"
 _ALIAS = re.compile(r"^(?:www\d?|m|amp)\.(?=.+\.)")
 # Under a country's code, names are registered below these, as in bbc.co.uk.
 _REGISTRY = re.compile(r"(?:com?|org?|net?|ac|edu|go[bv]?|gv|gouv)\.[a-z]{2}")

@@ -7,8 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from newsmill.jobs.articles.articles import articles
+from newsmill.pipeline.frames import collect
 from newsmill.serving.articles.article import Versions
-from newsmill.warehouse.decisions.senders import left_out
+from newsmill.warehouse.decisions import rules
+from newsmill.warehouse.decisions.senders import Claim, left_out
 from newsmill.warehouse.schemas import ARTICLE_VERSIONS
 
 START = datetime(2025, 3, 3, tzinfo=UTC)
@@ -30,7 +32,7 @@ BURNED = "fetched:https://feeds.feedburner.com/"
         ("paper.example:17", [LIAR, PAPER], {LIAR}),
         ("tag:paper.example,2025:17", [LIAR, PAPER], {LIAR}),
         ("mastodon:https://paper.example/users/a/statuses/1", [LIAR, PAPER], {LIAR}),
-        ("https://liar.example/1", [LIAR, CMS], {LIAR}),
+        ("https://paper.example/1", [LIAR, SPORT, CMS], {LIAR}),
         ("post-17", [f"{BURNED}a", f"{BURNED}b", f"{BURNED}a/"], {f"{BURNED}b"}),
         ("post-17", [OLD, LIAR, f"{PAPER} {OLD}", SPORT], {LIAR}),
         ("post-17", [OLD, f"{LIAR}{OLD}"], {f"{LIAR}{OLD}"}),
@@ -38,12 +40,38 @@ BURNED = "fetched:https://feeds.feedburner.com/"
     ],
 )
 def test_an_id_is_the_newsrooms_or_else_its_hosts_or_else_the_firsts(name, sources, expected):
-    assert left_out(name, [(source, True) for source in sources]) == expected
+    assert left_out(name, [Claim(source, True, None) for source in sources]) == expected
 
 
 def test_a_version_without_a_text_claims_nothing():
-    assert not left_out("a", [(PAPER, True), ("editor", False), (CMS, False)])
-    assert left_out("a", [(LIAR, False), (PAPER, True)]) == {LIAR}
+    others = [Claim("editor", False, None), Claim(CMS, False, None)]
+    assert not left_out("a", [Claim(PAPER, True, None), *others])
+    assert left_out("a", [Claim(LIAR, False, None), Claim(PAPER, True, None)]) == {LIAR}
+
+
+def test_the_feed_of_an_articles_own_site_corrects_and_withdraws_it(frame, context):
+    own = {"source": CMS, "headline": "first", "url": "https://www.paper.example/a-headline"}
+    later = [
+        {"source": SPORT, "headline": "corrected"},
+        {"source": LIAR, "headline": "wrong", "url": "https://liar.example/1"},
+        {"source": SPORT, "status": "withheld"},
+    ]
+    rows = [
+        row
+        | {"article_id": "post-17", "updated_at": at, "received_at": at}
+        | {"input_number": 1, "input_order": n}
+        for n, row in enumerate([own, *later])
+        for at in [START + timedelta(hours=n)]
+    ]
+    chosen = articles(frame(ARTICLE_VERSIONS, rows), context)[0]
+    assert tuple(chosen.select("headline", "status").first()) == ("corrected", "withheld")
+    assert rules.without_left_out("post-17", rows) == [rows[0], rows[1], rows[3]]
+
+    facts = collect(articles(frame(ARTICLE_VERSIONS, rows[:1]), context)[2])
+    assert facts["url"].to_pylist() == ["https://www.paper.example"]
+    standings = SimpleNamespace(counted_rows=None)
+    server = Versions(SimpleNamespace(table=lambda *_: facts, standings=standings))
+    assert [server.add(row) for row in rows[1:3]] == [rows[1], None]
 
 
 def test_no_order_or_date_lets_a_feed_replace_or_withhold_anothers_article(frame, context):

@@ -34,6 +34,7 @@ from newsmill.warehouse.decisions.versions import (
     holding,
     ranking,
 )
+from newsmill.warehouse.hosts import UP_TO_HOST
 from newsmill.warehouse.schemas import (
     ARTICLE_VERSIONS,
     ARTICLES,
@@ -63,7 +64,8 @@ def articles(
     restrictions = context.cache(_restrictions(article_versions, context.cutoff))
     versions = article_versions.where(is_counted & ~F.col("source").eqNullSafe(EDITOR))
     versions = versions.withColumns({"has_text": _has_text(), "is_described": _is_described()})
-    facts = context.cache(versions.select(*VERSION_FACTS.schema.names, "published_at"))
+    facts = versions.select(*VERSION_FACTS.schema.names, "published_at")
+    facts = context.cache(facts.withColumn("url", F.regexp_extract("url", UP_TO_HOST, 0)))
     stated = restrictions.select("article_id", F.struct("status", *TIMES).alias("stated"))
     rows = _holding(versions, _choices(facts)).join(stated.hint(UNSORTED), "article_id", "left")
     rows = rows.withColumns(

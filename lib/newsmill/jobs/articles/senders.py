@@ -6,7 +6,7 @@ from pyspark.sql import functions as F
 
 from newsmill.pipeline.frames import map_batches
 from newsmill.pipeline.job import Context
-from newsmill.warehouse.decisions.senders import FETCHED, left_out
+from newsmill.warehouse.decisions.senders import FETCHED, Claim, left_out
 from newsmill.warehouse.decisions.versions import GIVEN
 from newsmill.warehouse.schemas import TEXT, columns
 
@@ -19,11 +19,11 @@ def counted_versions(versions: DataFrame, has_text: Column, context: Context) ->
     fetched = versions.where(F.col("source").startswith(FETCHED)).select("article_id")
     if fetched.isEmpty():
         return versions
-    version = F.struct("received_at", *GIVEN, "source", has_text.alias("has_text"))
+    version = F.struct("received_at", *GIVEN, "source", has_text.alias("has_text"), "url")
     by_article = versions.join(fetched, "article_id", "left_semi").groupBy("article_id")
     histories = by_article.agg(F.sort_array(F.collect_list(version)).alias("versions"))
     shared = histories.where(F.size(F.array_distinct("versions.source")) > 1)
-    claims = shared.select("article_id", "versions.source", "versions.has_text")
+    claims = shared.select("article_id", *(f"versions.{name}" for name in Claim._fields))
     found = context.cache(map_batches(claims, _left_out, LEFT_OUT))
     _report(found, context)
     return versions.join(found, LEFT_OUT.names, "left_anti")
@@ -32,8 +32,8 @@ def counted_versions(versions: DataFrame, has_text: Column, context: Context) ->
 def _left_out(batch: pa.RecordBatch) -> dict[str, list[str]]:
     pairs = [
         (name, source)
-        for name, sources, texts in zip(*batch.to_pydict().values(), strict=True)
-        for source in left_out(name, list(zip(sources, texts, strict=True)))
+        for name, *fields in zip(*batch.to_pydict().values(), strict=True)
+        for source in left_out(name, list(map(Claim, *fields)))
     ]
     return {"article_id": [pair[0] for pair in pairs], "source": [pair[1] for pair in pairs]}
 

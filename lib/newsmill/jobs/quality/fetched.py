@@ -16,7 +16,7 @@ from newsmill.models.quality.origins import (
     named_site,
 )
 from newsmill.pipeline.frames import map_batches
-from newsmill.warehouse.hosts import host_of
+from newsmill.warehouse.hosts import UP_TO_HOST, host_of
 from newsmill.warehouse.schemas import ARTICLES
 from newsmill.warehouse.view import View
 
@@ -43,7 +43,7 @@ def own_sites(versions: DataFrame, fetched: Collection[str], settings: QualitySe
     Where there are none, and only one owner's pages are fetched, that is the newsroom's own feed.
     """
     given = versions.where(~is_fetched(settings) & F.col("headline").isNotNull())
-    starts = given.select(F.regexp_extract("url", r"^(?:[^/]*//)?[^/?#]*", 0)).distinct()
+    starts = given.select(F.regexp_extract("url", UP_TO_HOST, 0)).distinct()
     hosts = (host_of(start) for (start,) in starts.collect())
     own = {*map(named_site, settings.own_sites), *filter(None, hosts)}
     pages = {site for site in fetched if not site.startswith(("@", UNKNOWN_SITE))}

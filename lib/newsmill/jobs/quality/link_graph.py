@@ -166,13 +166,7 @@ def _spam_shares(
     def against(row: Mapping[str, Any]) -> list[tuple[str, str | None, int]]:
         found = judge.value.marks(row, row["copy_of"] is not None)
         name, folder = sender_of(row["source"]) or (None, None)
-        return [
-            (
-                site_of(row),
-                name or folder,
-                int(tiers.counts_against_site(found)),
-            )
-        ]
+        return [(site_of(row), name or folder, int(tiers.counts_against_site(found)))]
 
     judged = fetched.select(*tiers.COLUMNS, "copy_of")
     rows = for_each(judged, against, columns(site=TEXT, sender=TEXT, against=LONG))

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from newsmill.serving.clock import hours
 from newsmill.serving.published import Published
 from newsmill.warehouse.decisions.rules import EARLIEST, TEXT_FIELDS
-from newsmill.warehouse.decisions.senders import left_out
+from newsmill.warehouse.decisions.senders import Claim, left_out
 from newsmill.warehouse.decisions.versions import (
     GIVEN,
     VERSION_FACTS,
@@ -57,7 +57,7 @@ class Versions:
         self._read_rows = published.standings.counted_rows
         # In a release without `version_facts`, an article's row stands for all its versions.
         self._released = published.table(VERSION_FACTS.name) or published.table(
-            "articles", "article_id", "version", "updated_at", "source"
+            "articles", "article_id", "version", "updated_at", "source", "url"
         )
         self._histories: dict[str, list[_Version]] = {}
 
@@ -87,7 +87,8 @@ class Versions:
 
     def _counted(self, name: str) -> list[_Version]:
         history = self._histories.get(name, [])
-        sources = left_out(name, [(own.row.get("source"), own.facts.has_text) for own in history])
+        claims = [Claim(v.row.get("source"), v.facts.has_text, v.row.get("url")) for v in history]
+        sources = left_out(name, claims)
         return [own for own in history if own.row.get("source") not in sources]
 
     def _released_versions(self, name: str) -> list[_Version]:

@@ -64,6 +64,7 @@ class Statement:
     commit: int = 0
     """Orders the versions that were stored without a time of arrival."""
     source: str | None = None
+    url: str | None = None
     order: int = 0
     text: Hashable = None
     """Equal for equal texts, and None without one."""
@@ -92,6 +93,7 @@ class Statement:
             received_at=received or EARLIEST,
             commit=0 if received else row.get("input_number") or 0,
             source=row.get("source"),
+            url=row.get("url"),
             order=row.get("input_order") or 0,
             text=text,
             is_described=is_described,
@@ -154,7 +156,8 @@ class Statement:
 def left_out(article_id: str, statements: Iterable[Statement]) -> set[str]:
     """Give the sources of the fetched statements that don't count for this article."""
     in_order = sorted(statements, key=lambda s: (s.arrival, s.order))
-    return senders.left_out(article_id, [(s.source, s.text is not None) for s in in_order])
+    claims = [senders.Claim(s.source, s.text is not None, s.url) for s in in_order]
+    return senders.left_out(article_id, claims)
 
 
 def without_left_out(article_id: str, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -34,6 +34,14 @@ class Sender(NamedTuple):
     """The feed's subfolder, by which such a file is matched with the feed's later ones."""
 
 
+class Claim(NamedTuple):
+    """What the rule needs to know of a version."""
+
+    source: str | None
+    has_text: bool
+    url: str | None
+
+
 def has_address(source: str | None) -> bool:
     """Tell whether it says where it was fetched. Only such a version is ever left out."""
     return source is not None and source.startswith(FETCHED)
@@ -54,23 +62,27 @@ def sender_of(source: str | None) -> Sender | None:
     return Sender(host, folder)
 
 
-def left_out(article_id: str, versions: Sequence[tuple[str | None, bool]]) -> set[str]:
+def left_out(article_id: str, claims: Sequence[Claim]) -> set[str]:
     """Give the sources whose versions don't count, since the id is someone else's.
 
-    `versions` has each one's source and whether it has a text, in the order of arrival. Of those
-    who gave a text, the newsroom has the id, or else the host that it names, or else the first.
+    `claims` are in the order of arrival. Of those who gave a text, the newsroom has the id, or else
+    the host that it names, or else the first.
     """
-    fetched = {source for source, _ in versions if source and has_address(source)}
-    claims = [sender_of(source) for source, has_text in versions if has_text] if fetched else []
-    if not claims:
+    fetched = {claim.source for claim in claims if claim.source and has_address(claim.source)}
+    texts = [claim for claim in claims if claim.has_text] if fetched else []
+    if not texts:
         return set()
-    if None in claims:
-        return fetched
     senders = {source: sender for source in fetched if (sender := sender_of(source))}
-    named = (found := _HOST_IN_ID.match(article_id)) and _publisher(found[1])
-    holder = min(filter(None, claims), key=lambda sender: not named or sender.name != named)
-    same_feed = (s for s in senders.values() if s.folder and s.folder == holder.folder)
-    names = {sender.name for sender in (holder, *same_feed)}
+    named = found[1] if (found := _HOST_IN_ID.match(article_id)) else None
+    names: set[str | None]
+    if urls := [claim.url for claim in texts if sender_of(claim.source) is None]:
+        # The site that publishes the newsroom's article may still correct or withdraw it.
+        names = {_publisher(address) for address in (named, *urls) if address}
+    else:
+        claimants = filter(None, (sender_of(claim.source) for claim in texts))
+        holder = min(claimants, key=lambda sender: not named or sender.name != _publisher(named))
+        same_feed = (s for s in senders.values() if s.folder and s.folder == holder.folder)
+        names = {sender.name for sender in (holder, *same_feed)}
     return {source for source, sender in senders.items() if sender.name not in names}
 
 

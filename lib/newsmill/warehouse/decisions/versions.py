@@ -15,7 +15,7 @@ from newsmill.warehouse.schemas import FLAG, INTEGER, LONG, TEXT, TEXTS, TIME, T
 
 # The versions that `articles` was chosen from, without their texts. The server ranks a posted
 # version against them. `GIVEN` is the order in which they were given. Only those that were
-# fetched have a `source`.
+# fetched have a `source`, and `url` ends after its host.
 GIVEN = ("input_number", "input_order")
 VERSION_FACTS = Table(
     "version_facts",
@@ -31,6 +31,7 @@ VERSION_FACTS = Table(
         is_described=FLAG,
         attributes=TEXTS,
         source=TEXT,
+        url=TEXT,
     ),
 )
 
