@@ -6,7 +6,8 @@ x-confined: &confined
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   restart: unless-stopped
-  stop_grace_period: 1m
+  # Longer than the 60 seconds after which `serve` kills a late worker itself, and says so.
+  stop_grace_period: 90s
   # This driver rotates its files.
   logging: { driver: local }
 

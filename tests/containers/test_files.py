@@ -14,6 +14,7 @@ import yaml
 from container import schedule
 
 from newsmill.cli.arguments import parse
+from newsmill.serving.workers.supervisor import STOP_SECONDS
 
 ROOT = Path(__file__).parents[2]
 DOCKERFILE, COMPOSE, GUIDE = (
@@ -65,6 +66,11 @@ def test_a_service_has_no_privileges_and_no_port_open_to_other_machines(name):
     assert all(port.startswith("127.0.0.1:") for port in service.get("ports", ()))
     if name in ("kafka", "opensearch"):
         assert (service["networks"], service.get("ports")) == (["private"], None)
+
+
+def test_the_supervisor_has_time_to_report_a_worker_that_does_not_stop():
+    number, unit = re.fullmatch(r"(\d+)([sm])", SERVICES["server"]["stop_grace_period"]).groups()
+    assert int(number) * {"s": 1, "m": 60}[unit] >= STOP_SECONDS + 10
 
 
 def test_valkey_does_not_start_without_a_password():
