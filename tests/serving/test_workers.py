@@ -3,7 +3,10 @@
 import re
 import signal
 import socket
+import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
@@ -22,9 +25,9 @@ from newsmill.serving import checkpoints, following
 from newsmill.serving.following import CHECKPOINT_EVENTS
 from newsmill.serving.loading import Loader
 from newsmill.serving.push import broadcaster
-from newsmill.serving.workers.hub import COUNTER_BYTES, Hub
+from newsmill.serving.workers.hub import COUNTER_BYTES, HUNG_SECONDS, Hub, Report
 from newsmill.serving.workers.supervisor import Supervisor
-from newsmill.warehouse.event_log.log_reader import LogReader
+from newsmill.warehouse.event_log.log_reader import LogReader, LogWriter
 from serving.test_contests import NEW, READERS, begin, standing
 from serving.test_push import brief, news, received, stalled, stream, until
 from small_site import command, publish_again
@@ -37,6 +40,22 @@ def work(task, listener, peers):
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     peers.hub.report(0, hub.Report({}, [], 0))
     time.sleep(60)
+
+supervisor.join(work)
+"""
+
+# The first worker reports once and hangs. The next leaves a file, and never gets to report.
+HANGING = """
+import time
+from newsmill.serving.workers import hub, supervisor
+
+def work(folder, listener, peers):
+    if (folder / "first").exists():
+        (folder / "second").touch()
+    else:
+        (folder / "first").touch()
+        peers.hub.report(0, hub.Report({}, [], 0))
+    time.sleep(120)
 
 supervisor.join(work)
 """
@@ -260,9 +279,9 @@ def test_each_workers_clients_are_pushed_what_any_worker_is_sent(site):
         assert (process.wait(60), have_ended(workers)) == (0, True)
 
 
-def test_a_push_follows_other_workers_without_waiting_for_a_look_at_the_warehouse(
-    site, monkeypatch
-):
+@pytest.fixture
+def hub(monkeypatch):
+    """Make the servers of this process workers that share a hub."""
     hub, numbers = Hub(memoryview(bytearray(COUNTER_BYTES)).cast("q")), count()
 
     def as_worker(warehouse, store, spool, _):
@@ -270,6 +289,12 @@ def test_a_push_follows_other_workers_without_waiting_for_a_look_at_the_warehous
         return Loader(warehouse, store, spool, peers)
 
     monkeypatch.setattr("newsmill.cli.serving.Loader", as_worker)
+    return hub
+
+
+def test_a_push_follows_other_workers_without_waiting_for_a_look_at_the_warehouse(
+    site, hub, monkeypatch
+):
     monkeypatch.setattr(following, "LOCAL_SECONDS", 3600)
     with site.listening() as one, site.listening() as two:
         one.post("articles", news("before"))
@@ -299,3 +324,75 @@ def test_a_worker_that_does_not_stop_is_killed_and_named(tmp_path, monkeypatch):
     supervisor = Supervisor(1, socket.socket(), "stubborn", None)
     with pytest.raises(NewsmillError, match=r"Worker 1 had not stopped .* killed"):
         supervisor.run(lambda: handlers[signal.SIGTERM](signal.SIGTERM, None))
+
+
+def test_a_worker_that_hangs_is_replaced_and_a_suspension_is_no_part_of_its_silence(
+    tmp_path, monkeypatch, caplog
+):
+    (tmp_path / "hanging.py").write_text(HANGING)
+    monkeypatch.syspath_prepend(tmp_path)
+    handlers, slept, has_started = {}, [], threading.Event()
+    monkeypatch.setattr(signal, "signal", handlers.__setitem__)
+    deadline = time.monotonic() + 60
+
+    def sleep(seconds):
+        """Once the worker serves, each sleep takes a day by the clock, and no time in fact."""
+        if has_started.is_set():
+            slept.append(seconds)
+        if not has_started.is_set() or seconds * len(slept) > 3 * HUNG_SECONDS:
+            time.sleep(seconds)
+        if (tmp_path / "second").exists() or time.monotonic() > deadline:
+            handlers[signal.SIGTERM](signal.SIGTERM, None)
+
+    def kill(process, real=subprocess.Popen.kill):
+        killed_after.append(sum(slept))
+        real(process)
+
+    killed_after = []
+    monkeypatch.setattr(subprocess.Popen, "kill", kill)
+    clock = SimpleNamespace(sleep=sleep, monotonic=lambda: 86_400 * len(slept))
+    for module in ("supervisor", "hub"):
+        monkeypatch.setattr(f"newsmill.serving.workers.{module}.time", clock)
+    Supervisor(1, socket.socket(), "hanging", tmp_path).run(has_started.set)
+    assert (tmp_path / "second").exists()
+    assert killed_after == [pytest.approx(300, abs=1)]
+    assert caplog.messages == [
+        "Worker 1 had been silent for 300 seconds, and was killed. Another worker takes its place."
+    ]
+
+
+def test_only_a_worker_that_has_served_and_is_not_stopping_can_hang(hub):
+    report = Report({}, [], 0)
+    assert hub.hung_after(3600) == []
+    for worker in range(3):
+        hub.report(worker, report)
+    assert hub.hung_after(HUNG_SECONDS - 1) == []
+    hub.report(0, report)
+    hub.stopping(1)
+    hub.report(1, report)
+    assert hub.hung_after(2) == [2]
+    hub.remove(2)
+    assert hub.hung_after(3600) == [0]
+    # The successor of one that stopped is watched again.
+    hub.remove(1)
+    hub.report(1, report)
+    assert hub.hung_after(3600) == [0, 1]
+
+
+def test_a_worker_that_waits_for_the_warehouse_or_stops_does_not_count_as_hung(
+    site, hub, monkeypatch
+):
+    is_waiting, may_go_on, hung = threading.Event(), threading.Event(), []
+
+    def ship(_):
+        is_waiting.set()
+        may_go_on.wait(60)
+
+    monkeypatch.setattr(LogWriter, "ship", ship)
+    monkeypatch.setattr(LogWriter, "close", lambda _: hung.append(hub.hung_after(3600)))
+    with site.listening():
+        assert is_waiting.wait(60)
+        wait_for(lambda: hub.hung_after(3600) == [0], seconds=60)
+        wait_for(lambda: hub.hung_after(0) == [], seconds=60)
+        may_go_on.set()
+    assert hung == [[]]

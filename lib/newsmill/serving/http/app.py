@@ -70,6 +70,8 @@ def create_app(service: Service, settings: ServeSettings, tokens: Sequence[Token
         consumers = service.relay and Consumers(service, service.relay, metrics.events)
         with metrics.watching():
             yield
+        if member:
+            member.stopping()
         if consumers:
             await asyncio.to_thread(consumers.close)
         following.cancel()

@@ -22,6 +22,9 @@ SENT, DECIDED, UPLOADS = range(3)
 COUNTER_BYTES = 3 * 8
 # A worker that has not reported for so long counts as missing.
 SILENT_SECONDS = 30
+# After so long it is taken to hang. Its event loop reports each second, also while its threads load
+# a release or wait for the warehouse.
+HUNG_SECONDS = 300
 
 
 def counters_in(descriptor: int) -> memoryview:
@@ -47,6 +50,9 @@ class Hub:
         self._reports: dict[int, Report] = {}
         self._ended: list[Metric] = []
         """What the workers that are gone had counted, so that no total ever falls."""
+        self._silences: dict[int, float] = {}
+        """The seconds that the supervisor has waited since each worker's last report."""
+        self._stopping: set[int] = set()
 
     def exchange(self, after: int, message: Message | None) -> tuple[int, list[Message]]:
         """Add a message. Give the number of the last one, and all that came after a number."""
@@ -63,10 +69,26 @@ class Hub:
     def report(self, worker: int, report: Report) -> None:
         now = time.monotonic()
         self._reports[worker] = replace(report, at=now)
+        self._silences[worker] = 0
         while self._messages and self._messages[0][0] < now - KEPT_SECONDS:
             self._messages.popleft()
 
+    def stopping(self, worker: int) -> None:
+        """Expect no more reports from a worker, which may take long to upload its spool."""
+        self._stopping.add(worker)
+
+    def hung_after(self, seconds: float) -> list[int]:
+        """Add to every worker's silence, and give those that hang.
+
+        No clock is read, because time in which the supervisor could not listen must not count.
+        """
+        self._silences = {worker: own + seconds for worker, own in self._silences.items()}
+        silent = (worker for worker, own in self._silences.items() if own > HUNG_SECONDS)
+        return [worker for worker in silent if worker not in self._stopping]
+
     def remove(self, worker: int) -> None:
+        self._silences.pop(worker, None)
+        self._stopping.discard(worker)
         if last := self._reports.pop(worker, None):
             self._ended = figures.totals(figures.summed([self._ended, last.metrics]))
 

@@ -57,6 +57,11 @@ class Member(Collector):
         """The chore that reports to the hub."""
         self._report()
 
+    def stopping(self) -> None:
+        """Tell the supervisor that the reports end, so that it does not take that for a hang."""
+        with suppress(StoreDown):
+            self._peers.hub.stopping(self._peers.number)
+
     async def uploads(self) -> None:
         """The chore that empties the spool when another worker asks."""
         if (asked := self._peers.counters[UPLOADS]) != self._uploads:

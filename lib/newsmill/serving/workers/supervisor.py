@@ -1,4 +1,4 @@
-"""Starts the workers, answers their calls to the hub, replaces any that dies, and stops them."""
+"""Starts the workers, answers their calls, replaces any that dies or hangs, and stops them."""
 
 import logging
 import os
@@ -16,7 +16,7 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from newsmill.errors import NewsmillError
-from newsmill.serving.workers.hub import COUNTER_BYTES, Hub, counters_in
+from newsmill.serving.workers.hub import COUNTER_BYTES, HUNG_SECONDS, Hub, counters_in
 from newsmill.serving.workers.peers import Peers
 
 log = logging.getLogger("newsmill.serve")
@@ -24,6 +24,7 @@ log = logging.getLogger("newsmill.serve")
 RETRY_SECONDS = 5
 # A worker that has not stopped after this long is killed. It may have a spool to upload.
 STOP_SECONDS = 60
+TICK_SECONDS = 0.05
 
 
 class Supervisor:
@@ -34,6 +35,7 @@ class Supervisor:
         self._counters.truncate(COUNTER_BYTES)
         self._hub, self._lock = Hub(counters_in(self._counters.fileno())), threading.Lock()
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
+        self._hung: set[int] = set()
         self._has_started = self._is_stopping = False
         self._failure: NewsmillError | None = None
 
@@ -46,8 +48,9 @@ class Supervisor:
             for thread in threads:
                 thread.start()
             while not self._is_stopping:
-                time.sleep(0.05)
+                time.sleep(TICK_SECONDS)
                 with self._lock:
+                    self._kill_hung()
                     are_ready = not self._has_started and len(self._hub.health()) == self._count
                 if are_ready:
                     self._has_started = True
@@ -56,6 +59,12 @@ class Supervisor:
             self._stop(threads)
         if self._failure:
             raise self._failure
+
+    def _kill_hung(self) -> None:
+        # However long a tick took, as on a suspended machine, it counts as one.
+        for number in set(self._hub.hung_after(TICK_SECONDS)) - self._hung:
+            self._hung.add(number)
+            self._processes[number].kill()
 
     def _signalled(self, number: int, _: object) -> None:
         if self._is_stopping and number == signal.SIGINT:
@@ -91,7 +100,8 @@ class Supervisor:
             except OSError as fault:
                 error = NewsmillError(f"Worker {number + 1} can't be started: {fault}.")
             with self._lock:
-                has_served = number in self._hub.health()
+                has_served = number in self._hub.health() or number in self._hung
+                self._hung.discard(number)
                 self._hub.remove(number)
             if self._is_stopping:
                 return
@@ -101,7 +111,7 @@ class Supervisor:
             log.warning("%s Another worker takes its place.", error)
             resumes_at = time.monotonic() + (0 if has_served else RETRY_SECONDS)
             while not self._is_stopping and time.monotonic() < resumes_at:
-                time.sleep(0.05)
+                time.sleep(TICK_SECONDS)
 
     def _run_worker(self, number: int) -> NewsmillError | None:
         """Answer a new worker's calls until it ends, and give the reason why it has."""
@@ -125,6 +135,10 @@ class Supervisor:
                     answer = attrgetter(call[0])(self._hub)(*call[1])
                 pipe.send(answer)
             error = call
+        if number in self._hung:
+            return NewsmillError(
+                f"Worker {number + 1} had been silent for {HUNG_SECONDS} seconds, and was killed."
+            )
         status = process.returncode
         cause = f"signal {-status}" if status < 0 else f"status {status}"
         return error or NewsmillError(f"Worker {number + 1} has ended with {cause}.")
