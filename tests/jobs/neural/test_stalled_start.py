@@ -72,3 +72,27 @@ def test_the_wait_for_other_jobs_is_no_part_of_a_stall(train, monkeypatch):
     monkeypatch.setattr(trainer, "time", SimpleNamespace(monotonic=lambda: seconds[0]))
     with pytest.raises(Ended, match="0"):
         train(workers)
+
+
+def test_training_has_the_callers_scheduler_pool_group_and_tags(train, spark):
+    own = spark.sparkContext
+
+    def properties():
+        names = "spark.scheduler.pool", "spark.jobGroup.id"
+        return [*map(own.getLocalProperty, names)], set(own.getJobTags())
+
+    def workers():
+        raise Ended(*properties())
+
+    def call():
+        own.setLocalProperty("spark.scheduler.pool", "nightly")
+        own.setJobGroup("night", "the caller's")
+        own.addJobTag("mine")
+        with pytest.raises(Ended) as ended:
+            train(workers)
+        return ended.value.args, properties()
+
+    with ThreadPoolExecutor(1) as thread:
+        (names, tags), afterwards = thread.submit(call).result()
+    assert (names, "mine" in tags) == (["nightly", "night"], True)
+    assert afterwards == (["nightly", "night"], {"mine"})

@@ -80,21 +80,27 @@ def warmed(plan: Plan, start: Arrays, settings: WarmStartSettings) -> Plan:
 
 def train(plan: Plan, training: TrainingSettings, context: Context) -> Arrays:
     """Return the trained network's arrays, and count its steps and each epoch's losses."""
-    spark, group = context.spark.sparkContext, uuid.uuid4().hex
+    spark, tag = context.spark.sparkContext, uuid.uuid4().hex
     # Several networks may train on one folder's examples in turn.
     plan.folder.remove(PROGRESS)
 
+    # Spark keeps the scheduler pool, job group and tags for each thread. PySpark's
+    # `inheritable_thread_target` copies them too, but 3.5 and 4 want it called in different ways.
+    properties = spark._jsc.sc().getLocalProperties().clone()
+
     def run() -> None:
-        spark.setJobGroup(group, f"train {plan.settings.section}")
+        spark._jsc.sc().setLocalProperties(properties)
+        spark.addJobTag(tag)
+        spark.setJobDescription(f"train {plan.settings.section}")
         run_workers(spark, plan, training)
 
     with _one_at_a_time, ThreadPoolExecutor(1) as pool:
         running = pool.submit(run)
         try:
-            _watch(running, partial(_is_queued, spark, group), plan, training, context)
+            _watch(running, partial(_is_queued, spark, tag), plan, training, context)
         finally:
             while not running.done():
-                spark.cancelJobGroup(group)
+                spark.cancelJobsWithTag(tag)
                 wait([running], plan.poll_seconds)
     context.counters |= {"examples": plan.rows, **json.loads(plan.folder.read(PROGRESS))}
     if context.counters["steps"] == plan.steps < plan.epoch_steps and not plan.warm:
@@ -115,10 +121,10 @@ def _digest(arrays: Arrays) -> str:
     return digest.hexdigest()
 
 
-def _is_queued(spark: SparkContext, group: str) -> bool:
-    """Tell whether a job group has no task running, while other jobs may be taking the room."""
+def _is_queued(spark: SparkContext, tag: str) -> bool:
+    """Tell whether no task with a tag is running, while other jobs may be taking the room."""
     tracker = spark.statusTracker()
-    own = set(tracker.getJobIdsForGroup(group))
+    own = set(spark._jsc.sc().statusTracker().getJobIdsForTag(tag))
     stages = [stage for job in map(tracker.getJobInfo, own) if job for stage in job.stageIds]
     is_running = any(stage and stage.numActiveTasks for stage in map(tracker.getStageInfo, stages))
     return not is_running and bool(set(tracker.getActiveJobsIds()) - own)
