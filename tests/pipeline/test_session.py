@@ -164,6 +164,7 @@ def test_a_java_that_others_started_is_checked_too(monkeypatch, context):
 def test_a_driver_on_a_cluster_collects_without_a_limit_unless_given_one(monkeypatch, given, limit):
     class Context:
         _ensure_initialized = staticmethod(lambda: None)
+        _accumulatorServer = SimpleNamespace(handle_error=None)
 
         def __init__(self, conf):
             started.append(conf)

@@ -69,6 +69,7 @@ def _explained(run_session: RunSession, terminal: Terminal, logged: bool = False
             cure = "Free some space, as newsmill clean does, and running again resumes."
         elif logged:
             logging.exception("The run failed")
+            reason = java.ending() or reason
             cure = f"The details are in {run_session.summary_writer.summary.log}. {cure}"
         raise NewsmillError(f"{terminal.job or 'the run'} failed: {reason}. {cure}") from error
 

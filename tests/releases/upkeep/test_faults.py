@@ -7,6 +7,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 import newsmill
 from newsmill.warehouse.store import Warehouse
 from small_site import LATER, MINUTE, SETS, SMALL, click, contents, table, write
@@ -31,16 +33,35 @@ main(sys.argv[2:])
 
 # Fills Java's heap from a thread that nothing waits for, while a job waits in Spark.
 HUNGRY = """
-import sys, threading
+import logging, sys, threading
 from newsmill.cli.app import main
 from newsmill.pipeline.work import Work
 
 def do(work):
+    # From its first Python task on, Java has a connection to PySpark's accumulators.
+    work._context.map(abs, [0])
     java = work._context.spark._jvm
     allocate = java.java.nio.ByteBuffer.allocate
     threading.excepthook = lambda raised: None
     threading.Timer(1, allocate, [2**31 - 100]).start()
     java.Thread.sleep(600_000)
+
+logging.basicConfig()
+Work.do = do
+main(sys.argv[1:])
+"""
+
+KILLS_JAVA = """
+import sys
+from newsmill.cli.app import main
+from newsmill.pipeline.work import Work
+
+def do(work):
+    work._context.map(abs, [0])
+    java = work._context.spark.sparkContext._gateway.proc
+    java.kill()
+    java.wait()
+    work._context.spark.range(1).count()
 
 Work.do = do
 main(sys.argv[1:])
@@ -69,14 +90,23 @@ newsmill.run(sys.argv[2], clicks=sys.argv[1], settings=settings)
 """
 
 
-def test_a_full_java_heap_ends_the_run_and_names_the_cure(tmp_path):
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        (HUNGRY, "Java ran out of memory. Raise spark.memory_gb"),
+        (KILLS_JAVA, "Java has ended with signal 9. The details are in"),
+    ],
+    ids=["full heap", "killed"],
+)
+def test_the_end_of_java_ends_the_run_with_a_message_and_no_traceback(tmp_path, script, message):
     log = write(tmp_path / "clicks.jsonl", [click("newcomer", 1, 5)])
     words = ["run", "--clicks", log, "--set=spark.memory_gb=1", "-w", tmp_path / "warehouse"]
     ended = subprocess.run(
-        [sys.executable, "-c", HUNGRY, *words], capture_output=True, text=True, timeout=240
+        [sys.executable, "-c", script, *words], capture_output=True, text=True, timeout=240
     )
     assert ended.returncode == 1
-    assert "Java ran out of memory. Raise spark.memory_gb" in ended.stderr.splitlines()[-1]
+    assert message in ended.stderr.splitlines()[-1]
+    assert "Traceback" not in ended.stderr
 
 
 def test_after_a_full_java_heap_the_same_process_can_run_again(tmp_path):

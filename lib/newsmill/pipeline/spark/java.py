@@ -61,6 +61,13 @@ def ran_out_of_memory() -> bool:
     return False
 
 
+def ending() -> str | None:
+    """Say how the Java that this process launched has ended, if it has."""
+    if (process := _process()) is None or (status := process.poll()) is None:
+        return None
+    return f"Java has ended with {f'signal {-status}' if status < 0 else f'status {status}'}"
+
+
 def forget_if_ended() -> None:
     """Let PySpark launch a new Java. By itself it keeps calling the one that has ended."""
     if (process := _process()) and process.poll() is not None:

@@ -19,7 +19,7 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from newsmill.errors import NewsmillError
-from newsmill.pipeline.spark import interrupts, java, reach
+from newsmill.pipeline.spark import interrupts, java, reach, tracebacks
 from newsmill.settings import Section
 from newsmill.warehouse.folder import Folder
 
@@ -196,7 +196,7 @@ def _start_submitted(settings: SparkSettings) -> None:
         defaults |= _local_properties(machine_cores())
     for key, value in defaults.items():
         conf.setIfMissing(key, value)
-    interrupts.handle(SparkContext(conf=conf))
+    _adopt(SparkContext(conf=conf))
 
 
 def _start_local(
@@ -236,7 +236,12 @@ def _start_local(
         raise NewsmillError(
             f"Spark did not start.{hint} See {log}, or run newsmill doctor."
         ) from None
-    interrupts.handle(SparkContext(conf=conf, gateway=gateway))
+    _adopt(SparkContext(conf=conf, gateway=gateway))
+
+
+def _adopt(context: SparkContext) -> None:
+    interrupts.handle(context)
+    tracebacks.silence(context)
 
 
 def _local_properties(cores: int) -> dict[str, str]:
