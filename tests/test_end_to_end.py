@@ -367,7 +367,7 @@ def test_takedowns_and_drafts_of_a_small_catalogue_without_clicks(spark, tmp_pat
     assert first.table("recommendations")[["user_id", "article_id"]].to_numpy().tolist() == [
         ["u", "a"]
     ]
-    assert "1 of the 1 articles that the logs name are not among" in capsys.readouterr().out
+    assert "The logs name 1 article, of which 1 is not among" in capsys.readouterr().out
 
     assert run({"id": "a", "status": "withheld"}, settings={"lists.length": 3}).recommend("u").empty
     assert "lists.length is 3 (was 10)" in capsys.readouterr().out

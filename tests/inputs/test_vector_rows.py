@@ -90,7 +90,7 @@ def test_a_last_row_of_totals_is_left_out(vectors, last):
         ("id,text,picture\n7,[1 2],[3 4]\n", "several columns hold lists"),
         (npz(np.save, arr=MATRIX), "has no ids"),
         (npz(vector=MATRIX), "one array of ids and one matrix"),
-        (npz(id=np.array([7]), vector=MATRIX), "1 ids for 2 rows"),
+        (npz(id=np.array([7]), vector=MATRIX), "1 id for 2 rows"),
         (npz(id=np.array(["7", "8"], object), vector=MATRIX), "Python objects"),
         (npz(id=np.array([7, 8]), vector=MATRIX)[:-40], "cut short"),
     ],

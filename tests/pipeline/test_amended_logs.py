@@ -82,7 +82,7 @@ class Site:
 
     @property
     def has_counted_on(self):
-        return "new events" in self.outcomes["counts"].counters.get("summary", "")
+        return "new event" in self.outcomes["counts"].counters.get("summary", "")
 
 
 @pytest.fixture

@@ -81,6 +81,13 @@ def test_a_readers_table_without_rows_still_has_its_columns(tmp_path, capsys, na
     assert columns[0] == "user_id"
 
 
+def test_an_export_of_one_row_says_so_in_the_singular(tmp_path, capsys, monkeypatch):
+    release(tmp_path / "w", events=[])
+    monkeypatch.setattr("newsmill.warehouse.export.export", lambda *_: 1)
+    _, said = command(capsys, "export", "histories", tmp_path / "out.csv", "-w", tmp_path / "w")
+    assert said.startswith("Wrote 1 row of histories to ")
+
+
 def test_without_its_model_a_readers_table_says_why_it_is_missing(tmp_path):
     with pytest.raises(newsmill.InputError, match="no user_model: no articles"):
         release(tmp_path, model=None).table("reader_vectors")

@@ -3,7 +3,7 @@
 import json
 from argparse import Namespace
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +13,7 @@ from rich.table import Column, Table
 from newsmill.cli.options import inputs_of, opened, settings_of
 from newsmill.cli.words import command_line
 from newsmill.jobs.neural.readers.user_model import UserModelSettings
+from newsmill.plurals import counted
 from newsmill.ranking.replay.metrics import HEADLINES
 from newsmill.ranking.scorer import FIXED, LEARNED
 from newsmill.releases import comparison
@@ -66,8 +67,9 @@ def print_user_models(console: Console, result: Comparison, chosen: str) -> None
     figures = _figures(result.metrics)
     protocol = next(iter(figures))[0]
     among = "the articles shown" if protocol == "impressions" else "articles that were live"
+    sessions, readers = (cast(int, result.counters[name]) for name in ("sessions", "readers"))
     console.print(
-        f"\n{result.counters['sessions']:,} sessions of {result.counters['readers']:,} readers "
+        f"\n{counted(sessions, 'session')} of {counted(readers, 'reader')} "
         f"from {moment(result.holdout['fit_until'])}, ranked among {among}.\n",
         style="bold",
     )

@@ -19,6 +19,7 @@ from newsmill.cli.words import warehouse_of
 from newsmill.errors import NewsmillError
 from newsmill.jobs.neural.training.horovod_build import install_line
 from newsmill.pipeline.spark import java, session
+from newsmill.plurals import counted
 from newsmill.releases.formatting import gigabytes
 from newsmill.settings import Settings
 from newsmill.warehouse.folder import Folder
@@ -53,7 +54,8 @@ def doctor(arguments: Namespace) -> None:
 
 def _machine() -> str:
     memory = gigabytes(session.machine_memory())
-    return f"{session.machine_cores()} cores, {memory} of memory, Python {sys.version.split()[0]}"
+    cores = counted(session.machine_cores(), "core")
+    return f"{cores}, {memory} of memory, Python {sys.version.split()[0]}"
 
 
 def _warehouse(address: str) -> str:
@@ -105,8 +107,8 @@ def _lightgbm() -> str:
 
 
 def _tensorflow() -> str:
-    gpus = _python(GPUS)
-    return f"{version('tensorflow')}, {gpus} GPUs"
+    gpus = int(_python(GPUS).split()[-1])
+    return f"{version('tensorflow')}, {counted(gpus, 'GPU')}"
 
 
 def _petastorm() -> str:

@@ -21,6 +21,7 @@ from newsmill.inputs.inspection import Sample
 from newsmill.inputs.settings import InputSettings
 from newsmill.inputs.tables.from_plugins import reading_settings
 from newsmill.plugins.loading import PluginSettings
+from newsmill.plurals import counted
 from newsmill.releases.formatting import moment, printable
 from newsmill.settings import Settings
 
@@ -94,7 +95,7 @@ def _settings(arguments: Namespace) -> InputSettings:
 
 
 def _print_sample(console: Console, sample: Sample, settings: InputSettings) -> None:
-    more = f" and {_some(len(sample.files) - 1, 'file')} like it" if len(sample.files) > 1 else ""
+    more = f" and {counted(len(sample.files) - 1, 'file')} like it" if len(sample.files) > 1 else ""
     console.print(_name(sample.files[0]) + more, style="bold", soft_wrap=True)
     summary = Table.grid(Column(style="dim"), Column(overflow="fold"), padding=(0, 2))
     for label, text in _summary(sample, settings):
@@ -137,7 +138,7 @@ def _gives(sample: Sample) -> str:
     noun = noun.replace("-", " ")
     held = [f"{sample.statuses[s]:,} {s}" for s in ("withheld", "canceled") if sample.statuses[s]]
     return (
-        _some(sample.count, noun)
+        counted(sample.count, noun)
         + " from the start of the file" * sample.is_partial
         + (f", of which {' and '.join(held)}" if held else "")
     )
@@ -192,7 +193,7 @@ def _rejects(sample: Sample) -> Table:
             f"{count:,}" if position else "", outcome, printable(place), printable(reason)
         )
     if (others := len(sample.reasons) - SHOWN_REASONS) > 0:
-        table.add_row("", "", "", f"and {_some(others, 'other reason')}")
+        table.add_row("", "", "", f"and {counted(others, 'other reason')}")
     return table
 
 
@@ -216,7 +217,3 @@ def _cut(value: Any, width: int) -> str:
 
 def _name(source: str) -> str:
     return printable(source.removeprefix(os.getcwd() + os.sep))
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

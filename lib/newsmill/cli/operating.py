@@ -8,9 +8,9 @@ from newsmill.cli.words import warehouse_of
 from newsmill.errors import InputError
 from newsmill.inputs import reader_ids
 from newsmill.inputs.settings import InputSettings
+from newsmill.plurals import counted
 from newsmill.releases.delivery import DeliverySettings, deliver
 from newsmill.releases.formatting import size
-from newsmill.releases.report.words import counted
 from newsmill.releases.search_cluster import mirror
 from newsmill.releases.terminal import Terminal
 from newsmill.releases.upkeep import cleaning, forgetting, stored_settings

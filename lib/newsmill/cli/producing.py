@@ -10,6 +10,7 @@ from newsmill.cli.words import warehouse_of
 from newsmill.errors import InputError, NewsmillError
 from newsmill.inputs.fetching.settings import FetchSettings
 from newsmill.inputs.settings import InputSettings
+from newsmill.plurals import counted
 from newsmill.queues.cluster import NEWS, Cluster
 from newsmill.queues.settings import KafkaSettings
 from newsmill.releases.formatting import printable
@@ -40,7 +41,9 @@ def produce(arguments: Namespace) -> None:
         signal.signal(signal.SIGTERM, lambda *_: watcher.stopping.set())
         _report(f"Sending to the topic {cluster.name(NEWS)}. Ctrl-C stops it.")
     if (failed := watcher.run(sources, arguments.once)) and arguments.once:
-        raise NewsmillError(f"{failed} of {len(sources)} sources failed. Running again resumes.")
+        raise NewsmillError(
+            f"{failed} of {counted(len(sources), 'source')} failed. Running again resumes."
+        )
 
 
 def _sources(arguments: Namespace, settings: Settings) -> list[Source]:

@@ -15,6 +15,7 @@ from newsmill.inputs.ingest.stats import IngestStats
 from newsmill.inputs.settings import InputSettings
 from newsmill.inputs.tables.from_plugins import reading_settings
 from newsmill.plugins.loading import prepare_signals
+from newsmill.plurals import counted
 from newsmill.ranking.replay import rank as ranker
 from newsmill.releases.formatting import printable
 from newsmill.releases.upkeep import stored_settings
@@ -44,7 +45,8 @@ def rank(arguments: Namespace) -> None:
         say(printable(skipped), style="yellow")
     for note in ranked.notes:
         say(printable(note), style="yellow")
-    say(f"{len(ranked.rows):,} scores by release {release.number} are in {arguments.out}")
+    scores = counted(len(ranked.rows), "score")
+    say(f"Wrote {scores} by release {release.number} to {arguments.out}")
 
 
 def _read(paths: list[str], settings: InputSettings) -> tuple[dict[str, pa.Table], IngestStats]:

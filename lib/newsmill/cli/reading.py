@@ -8,6 +8,7 @@ from rich.text import Text
 
 from newsmill.cli.words import warehouse_of
 from newsmill.errors import InputError
+from newsmill.plurals import counted
 from newsmill.releases.formatting import moment, printable
 from newsmill.releases.results import numbered_release, table_view
 from newsmill.releases.upkeep import reader_export
@@ -29,7 +30,9 @@ def export(arguments: Namespace) -> None:
         release = None if arguments.latest else current_release(warehouse)
     view = table_view(warehouse, release, arguments.table)
     rows = files.export(view, arguments.table, arguments.file)
-    console.print(f"{rows:,} rows of {arguments.table} are in {arguments.file}", soft_wrap=True)
+    console.print(
+        f"Wrote {counted(rows, 'row')} of {arguments.table} to {arguments.file}", soft_wrap=True
+    )
 
 
 def export_reader(arguments: Namespace) -> None:
@@ -45,7 +48,7 @@ def export_reader(arguments: Namespace) -> None:
     if found.is_being_erased:
         said = f"{user} is forgotten, and their rows are being erased, as {arguments.file} says."
     elif count := found.count_rows():
-        said = f"Wrote {count:,} row{'s' * (count != 1)} about {user} to {arguments.file}."
+        said = f"Wrote {counted(count, 'row')} about {user} to {arguments.file}."
     if found.is_joined_to_account:
         said += " This anonymous id has joined an account. For its data, give the account's id."
     console.print(said, soft_wrap=True)
@@ -68,7 +71,7 @@ def print_reader(console: Console, lookup: Lookup, user: str) -> None:
         name += f", an alias of {printable(reader)},"
     if history:
         latest = f". The last {SHOWN_READS}:" if len(history) > SHOWN_READS else ":"
-        count = f"{len(history):,} article{'s' * (len(history) != 1)}"
+        count = counted(len(history), "article")
         console.print(f"{name} has read {count}{latest}", style="bold")
         table = _grid(Column(style="dim", no_wrap=True))
         for read in _described(lookup, history[-SHOWN_READS:]):

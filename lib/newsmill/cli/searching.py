@@ -18,8 +18,9 @@ from newsmill.models.analysis.index_reader import Index
 from newsmill.models.analysis.search import MAX_QUERY, Matches, Query, lack_of_index
 from newsmill.models.analysis.search_advice import EXCLUDED, Advice, advise
 from newsmill.models.analysis.search_syntax import BadQuery, parse
+from newsmill.plurals import counted
 from newsmill.releases.formatting import printable
-from newsmill.releases.report.words import counted, sentence
+from newsmill.releases.report.words import sentence
 from newsmill.releases.search_cluster.client import ClusterFault
 from newsmill.releases.search_cluster.settings import settings_of
 from newsmill.warehouse.decisions.public_view import PublicView

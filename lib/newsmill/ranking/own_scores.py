@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from newsmill.errors import InputError
+from newsmill.plurals import counted
 
 
 def checked(returned: object, ids: list[str], after: list[str], who: str, place: str) -> np.ndarray:
@@ -27,7 +28,7 @@ def checked(returned: object, ids: list[str], after: list[str], who: str, place:
             f"{reprlib.repr(returned)}. {cure}"
         )
     if len(scores) != len(ids):
-        counts = f"{len(scores):,} scores for {len(ids):,} articles"
+        counts = f"{counted(len(scores), 'score')} for {counted(len(ids), 'article')}"
         raise InputError(f"{who} returned {counts}, {place}. {cure}")
     if (is_missing := np.isnan(scores)).any():
         raise InputError(

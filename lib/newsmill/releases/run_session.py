@@ -29,6 +29,7 @@ from newsmill.pipeline.job import Job
 from newsmill.pipeline.runner import Runner, Watcher
 from newsmill.pipeline.spark import borrowing, java, session
 from newsmill.plugins.loading import record_signals
+from newsmill.plurals import counted
 from newsmill.releases.delivery import deliver_takedowns
 from newsmill.releases.search_cluster import mirror
 from newsmill.releases.upkeep import stored_settings
@@ -148,7 +149,7 @@ class RunSession:
             # A failure here must not hide the original error.
             with suppress(Exception):
                 if paths and (n := self._store_takedowns(paths)):
-                    articles = f"{n:,} article{'s' * (n != 1)}"
+                    articles = counted(n, "article")
                     self.watcher.note(
                         f"The takedowns and embargoes of {articles} are stored anyway."
                     )

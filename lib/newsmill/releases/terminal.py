@@ -1,5 +1,6 @@
 """Shows a run's progress: a bar for each running job, and a line for each finished one."""
 
+import re
 import threading
 import time
 from collections import Counter
@@ -11,6 +12,7 @@ from rich.text import Text
 
 from newsmill.pipeline.meter import Step
 from newsmill.pipeline.runner import Outcome, Watcher
+from newsmill.plurals import counted
 from newsmill.releases.formatting import duration, gigabytes, printable
 
 NAME_WIDTH = 18
@@ -142,5 +144,7 @@ def _details(outcome: Outcome) -> str:
 def _counted(count: int, name: str) -> str:
     name = name.replace("_", " ")
     if not name.endswith("s"):
-        return f"{_counted(count, 'rows')} of {name}"
-    return f"{count:,} {name.removesuffix('s') if count == 1 else name}"
+        return f"{counted(count, 'row')} of {name}"
+    # As in stories, matches, classes, aliases and clicks.
+    singular = re.sub("(?<=ch|ss|as)es$|s$", "", re.sub("ies$", "y", name))
+    return counted(count, singular, name)

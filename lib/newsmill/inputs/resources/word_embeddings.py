@@ -12,6 +12,7 @@ from newsmill.inputs.files import archives, sources
 from newsmill.inputs.files.input_file import File
 from newsmill.inputs.records import Unreadable
 from newsmill.inputs.settings import InputSettings
+from newsmill.plurals import counted
 
 # word2vec and fastText start with the number of words and their length. GloVe doesn't.
 _HEADER = re.compile(rb"\s*(\d+)[ \t]+(\d+)\s*")
@@ -71,8 +72,8 @@ def _read(file: File, words: Sequence[str]) -> np.ndarray:
                 wanted -= {spelling}
     if count < stated:
         raise Unreadable(
-            f"its first line promises {stated:,} words, but it has {count:,}: copy it again, or "
-            "remove that line if you shortened the file"
+            f"its first line promises {counted(stated, 'word')}, but it has {count:,}: "
+            "copy it again, or remove that line if you shortened the file"
         )
     if not any(row.any() for row in rows.values()):
         raise Unreadable("it has none of the articles' words: give embeddings in their language")
@@ -87,8 +88,8 @@ def _lines(file: File) -> Iterator[tuple[int, bytes]]:
 def _numbers(cells: list[bytes], width: int, number: int) -> np.ndarray:
     if len(cells) != width:
         raise Unreadable(
-            f"line {number} has {len(cells)} numbers, where {width} are expected: copy the file "
-            "again, and don't join files of different lengths"
+            f"line {number} has {counted(len(cells), 'number')}, where {width} are expected: "
+            "copy the file again, and don't join files of different lengths"
         )
     row = np.array([cell if _NUMBER.fullmatch(cell) else b"nan" for cell in cells], np.float32)
     if not np.isfinite(row).all():

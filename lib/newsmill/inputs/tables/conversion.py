@@ -41,6 +41,7 @@ from newsmill.inputs.tables import (
     reader_rows,
     vector_rows,
 )
+from newsmill.plurals import counted
 from newsmill.warehouse.schemas import TEXT
 from newsmill.warehouse.tracking import TRACKING
 
@@ -94,8 +95,7 @@ class _Conversion:
     def left_out(self) -> Iterator[Output]:
         yield from self._events.rejects()
         for reason, count in (+self._left_out).items():
-            rows = "1 row" if count == 1 else f"{count:,} rows"
-            yield reject(self._file.source, None, f"left out: {rows} {reason}")
+            yield reject(self._file.source, None, f"left out: {counted(count, 'row')} {reason}")
 
     def _convert(self, rows: Rows) -> Iterator[Output]:
         file, is_first, table = self._file, not self._fields, rows.table

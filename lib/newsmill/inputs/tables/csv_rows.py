@@ -19,6 +19,7 @@ import pyarrow.csv
 
 from newsmill.inputs.files import input_file, limits
 from newsmill.inputs.records import Rows, Unreadable
+from newsmill.plurals import counted
 from newsmill.warehouse.schemas import TEXT
 
 CUT = "the file ends within this row: give it again once it is complete"
@@ -128,7 +129,8 @@ def _by_python(
             faults[number + index] = _TOO_WIDE
         elif len(row) > width and "".join(row[width:]).strip():
             faults[number + index] = (
-                f"the row has {len(row)} cells, not {width}: quote those that hold the delimiter"
+                f"the row has {counted(len(row), 'cell')}, not {width}: "
+                "quote those that hold the delimiter"
             )
         elif len(row) == width or "".join(row).strip():
             if (padding := padding - (width - len(row))) < 0:

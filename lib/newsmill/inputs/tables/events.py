@@ -13,6 +13,7 @@ from newsmill.inputs.fields.names import plain
 from newsmill.inputs.files.input_file import File
 from newsmill.inputs.records import Output, Rows, Unreadable, reject
 from newsmill.inputs.settings import InputSettings
+from newsmill.plurals import counted
 from newsmill.warehouse.schemas import REAL, TEXT
 
 FIELD = "event_type"
@@ -109,7 +110,7 @@ class EventFilter:
             for types in self._all_types():
                 self._count(types)
         if self._left_out:
-            rows = "1 row" if self._left_out == 1 else f"{self._left_out:,} rows"
+            rows = counted(self._left_out, "row")
             examples = f" ({_named(self._left_types)})" if self._left_types else ""
             reason = f"left out: {rows} whose event type is not in inputs.event_types{examples}"
             yield reject(self._file.source, None, reason)

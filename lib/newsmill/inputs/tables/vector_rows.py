@@ -15,6 +15,7 @@ from newsmill.inputs.fields.names import ARTICLE_NAMES, match, plain
 from newsmill.inputs.files import limits, sources
 from newsmill.inputs.files.input_file import File
 from newsmill.inputs.records import Batches, Output, RowFilter, Rows, Unreadable
+from newsmill.plurals import counted
 from newsmill.warehouse.schemas import SUPPLIED_VECTORS, TEXT, VECTOR
 
 MAX_LENGTH = 8192
@@ -44,7 +45,8 @@ def read(file: File, batches: Batches) -> Iterator[Output]:
             lengths = np.array([len(vector) for vector in vectors])
             length = length or mode(lengths[lengths > 0].tolist() or [0])
             for other in set(lengths.tolist()) - {0, length}:
-                reason = f"the vector has {other} numbers, and the file's others have {length}"
+                numbers = counted(other, "number")
+                reason = f"the vector has {numbers}, and the file's others have {length}"
                 row_filter.drop(lengths == other, f"{reason}: make all with one model")
             table = pa.table([ids, pa.array(vectors, VECTOR)], schema=SUPPLIED_VECTORS.schema)
             if row_filter.good.any():
@@ -97,7 +99,8 @@ def read_numpy(file: File) -> Iterator[Output]:
         raise Unreadable(f"it needs one array of ids and one matrix: {cure}")
     if len(arrays[ids]) != len(arrays[matrix]):
         raise Unreadable(
-            f"it has {len(arrays[ids]):,} ids for {len(arrays[matrix]):,} rows: {cure}"
+            f"it has {counted(len(arrays[ids]), 'id')} for "
+            f"{counted(len(arrays[matrix]), 'row')}: {cure}"
         )
 
     def batches(_: object) -> Iterator[Rows]:

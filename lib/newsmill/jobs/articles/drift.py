@@ -5,6 +5,8 @@ One night's rows barely move a year's totals, so the checks use the difference o
 
 import math
 
+from newsmill.plurals import counted
+
 # Below this many rows, any change may be chance.
 FEW = 10
 EMPTY = 0.1
@@ -29,13 +31,14 @@ def flags(
 def _gone_empty(row: dict, before: dict) -> str | None:
     if before["filled"] >= FEW and row["filled"] < before["filled"] / 2:
         return (
-            f"gone empty. It is filled in {row['filled']:,} rows, and was in {before['filled']:,}"
+            f"gone empty. It is filled in {counted(row['filled'], 'row')}, "
+            f"and was in {before['filled']:,}"
         )
     new, filled = row["rows"] - before["rows"], row["filled"] - before["filled"]
     expected = new * before["filled_share"]
     if expected >= FEW / 2 and filled <= EMPTY * expected:
         return (
-            f"gone empty. It is filled in {max(filled, 0):,} of {new:,} new rows, "
+            f"gone empty. It is filled in {max(filled, 0):,} of {counted(new, 'new row')}, "
             f"and was in {before['filled_share']:.0%} before"
         )
     return None
@@ -44,7 +47,7 @@ def _gone_empty(row: dict, before: dict) -> str | None:
 def _collapsed(row: dict, before: dict) -> str | None:
     if before["last_day"] >= 2 * FEW and row["last_day"] < COLLAPSE * before["last_day"]:
         return (
-            f"volume has collapsed. The last 24 hours have {row['last_day']:,} rows, "
+            f"volume has collapsed. The last 24 hours have {counted(row['last_day'], 'row')}, "
             f"and the last release's had {before['last_day']:,}"
         )
     return None

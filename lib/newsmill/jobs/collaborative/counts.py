@@ -9,6 +9,7 @@ from newsmill.jobs.reader_logs import by_reader, identities
 from newsmill.jobs.sorted_tables import MOST_PATCH_FILES, write_by_reader
 from newsmill.pipeline.frames import read_version
 from newsmill.pipeline.job import Context, Continuation, NothingToDo, job
+from newsmill.plurals import counted
 from newsmill.ranking.readers import HistorySettings
 from newsmill.ranking.state.histories import CLICK_WINDOW, DATED, KEPT_SPAN, micros
 from newsmill.ranking.state.reader_table import ReaderTable
@@ -51,10 +52,10 @@ def counts(
     )
     since = context.cutoff - timedelta(days=settings[HistorySettings].active_days)
     tables = {table.name: table for table in COUNTED}
-    counted = count_events(State(view, settings, now), logs, since, tables, view.warehouse, context)
+    built = count_events(State(view, settings, now), logs, since, tables, view.warehouse, context)
     writer = PartWriter(view.warehouse, IDENTITIES)
     parts = [] if pairs is None else write_by_reader(identities(pairs), pairs.count(), writer)
-    return *counted, writer.files(parts)
+    return *built, writer.files(parts)
 
 
 def _added_to(
@@ -69,8 +70,8 @@ def _added_to(
         return None
     events = state.events(*map(earlier.added.get, (CLICKS.name, IMPRESSIONS.name)))
     state.apply(events)
-    added = f"{len(events.by_reader.events):,} new events of {len(events.users):,} readers"
-    context.counters["summary"] = added
+    added = counted(len(events.by_reader.events), "new event")
+    context.counters["summary"] = f"{added} of {counted(len(events.users), 'reader')}"
     joined = Files.model_validate(dict(view.version(IDENTITIES.name)))
     if state.identities.changed:
         joined = patched(view, IDENTITIES, state.identities.save())

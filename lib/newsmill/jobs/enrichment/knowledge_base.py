@@ -18,6 +18,7 @@ from newsmill.models.analysis.knowledge import MAX_IN_LINKS, PAGE_ID, SCHEMA
 from newsmill.models.analysis.phrases import title_key
 from newsmill.pipeline.frames import map_batches
 from newsmill.pipeline.job import Context, NothingToDo, job
+from newsmill.plurals import counted
 from newsmill.warehouse import databases
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.schemas import KNOWLEDGE_BASE, LONG, TEXT, columns
@@ -41,7 +42,9 @@ def knowledge_base(wiki_pages: DataFrame, context: Context) -> list[str]:
     if not links:
         raise NothingToDo("no page of the Wikipedia dump has a link")
     context.counters.update(pages=pages, redirects=redirects, links=links, unparsed=unparsed)
-    context.counters["summary"] = f"{pages:,} pages, {redirects:,} redirects, {links:,} links"
+    context.counters["summary"] = ", ".join(
+        [counted(pages, "page"), counted(redirects, "redirect"), counted(links, "link")]
+    )
 
     articles = wiki_pages.where(is_article)
     ends = context.cache(redirect_ends(wiki_pages)) if redirects else None

@@ -26,6 +26,7 @@ from newsmill.models.text.words import TEXT_FIELDS, VocabularySettings, WordSpli
 from newsmill.pipeline.frames import collect, map_batches, or_empty
 from newsmill.pipeline.job import Context, NothingToDo, job
 from newsmill.pipeline.visibility import is_public
+from newsmill.plurals import counted
 from newsmill.warehouse.columns import to_matrix
 from newsmill.warehouse.schemas import ARTICLE_VECTORS, STORIES, Arrays, Table
 
@@ -63,7 +64,8 @@ def story_centres(
     centres, story_ids = _named(points, labels, min_score, ids, before, older, context)
     context.counters["articles clustered"] = len(ids)
     context.counters["summary"] = (
-        f"{len(story_ids):,} stories among {len(ids):,} articles, by {basis}"
+        f"{counted(len(story_ids), 'story', 'stories')} among "
+        f"{counted(len(ids), 'article')}, by {basis}"
     )
     return StoryFinder(space, centres, np.array(story_ids, str), min_score, since).arrays(), past
 

@@ -16,6 +16,7 @@ from newsmill.models.text.words import VocabularySettings
 from newsmill.pipeline.frames import collect, map_batches
 from newsmill.pipeline.job import Context, NothingToDo, job
 from newsmill.pipeline.window import WindowSettings, newest_articles
+from newsmill.plurals import counted
 from newsmill.warehouse.columns import flatten, thinned, to_matrix
 from newsmill.warehouse.schemas import TOPICS, Arrays, Model
 
@@ -58,11 +59,12 @@ def topic_classifier(
     language = newsroom.default_language
     names = {topic: tree.name(topic, language) if tree else topic for topic in sorted(uses)}
     examples = sample.filter([bool(own) for own in labels])
+    nouns = ("category", "categories") if field == "categories" else ("media topic",)
     context.counters |= {
         "examples": len(examples),
         "topics": len(names),
         "drawn articles without a usable label": len(sample) - len(examples),
-        "summary": f"{len(names):,} {field.replace('_', ' ')} from {len(examples):,} articles",
+        "summary": f"{counted(len(names), *nouns)} from {counted(len(examples), 'article')}",
     }
     inputs = _without_labels(examples, vocabulary, autoencoder)
     return vars(Classifier.fit(inputs, [own for own in labels if own], names, len(vocabulary)))

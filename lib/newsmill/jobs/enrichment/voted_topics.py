@@ -13,6 +13,7 @@ from newsmill.models.analysis.topic_vote import Voter, map_topics
 from newsmill.models.text.words import VocabularySettings
 from newsmill.pipeline.frames import map_batches
 from newsmill.pipeline.job import Context, NothingToDo, job
+from newsmill.plurals import counted
 from newsmill.warehouse.databases import Shards
 from newsmill.warehouse.schemas import TEXT, VOTED_TOPICS, Table, columns
 
@@ -55,7 +56,8 @@ def topic_entities(
         "topics with overrides": sum("override" in e.values() for e in found.entities.values()),
         "unknown topics": len(set(found.unknown_topics)),
         "unknown entities": len(set(found.unknown_entities)),
-        "summary": f"{covered:,} of {total:,} topics have entities ({covered / (total or 1):.0%})",
+        "summary": f"{covered:,} of {counted(total, 'topic has', 'topics have')} entities "
+        f"({covered / (total or 1):.0%})",
     }
     for what, names in [
         ("topics that the tree lacks", found.unknown_topics),

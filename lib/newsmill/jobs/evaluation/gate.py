@@ -9,6 +9,7 @@ from pydantic import Field
 
 from newsmill.jobs.neural.articles.supplied_vectors import VECTOR_FORMAT
 from newsmill.models.inference.health import degenerate
+from newsmill.plurals import counted
 from newsmill.ranking.replay.metrics import HEADLINES, interval
 from newsmill.ranking.scorer import LEARNED, MOST_READ
 from newsmill.settings import Section
@@ -62,7 +63,8 @@ def compare(protocol: str, rival: str, moments: pd.DataFrame, settings: GateSett
     lead, low, high = interval((moments["total"] - moments["total_rival"]).to_numpy(), requests)
     if high is None or len(moments) < LEAST_MOMENTS or requests.sum() < LEAST_REQUESTS:
         detail = (
-            f"{figures}, but {requests.sum():,} requests at {len(moments)} moments are too few."
+            f"{figures}, but {counted(requests.sum(), 'request')} at "
+            f"{counted(len(moments), 'moment')} are too few."
         )
         return Check(name=name, passed=None, detail=detail)
     margin = settings.tolerance * abs(theirs - (0.5 if metric == "auc" else 0))

@@ -16,6 +16,7 @@ from newsmill.jobs.evaluation import replay
 from newsmill.jobs.evaluation.slices import in_slices
 from newsmill.pipeline.job import Context, job
 from newsmill.plugins.loading import PluginSignalSettings
+from newsmill.plurals import counted
 from newsmill.ranking import features
 from newsmill.ranking.blend import BLEND, PURPOSES, Blend, Purpose, Trees, to_arrays
 from newsmill.ranking.readers import HistorySettings
@@ -133,8 +134,9 @@ def blend(
             strongest = Counter(gains).most_common(REPORTED_FEATURES)
             context.counters |= {f"gain: {purpose}: {name}": gain for name, gain in strongest}
         elif purpose != "next click":
+            few = counted(requests, purpose.removesuffix("s"), purpose)
             context.notes.append(
-                f"Only {requests:,} {purpose} of the holdout hold a click, and the blend needs "
+                f"The holdout has only {few} with a click, and the blend needs "
                 f"{settings.min_requests:,}. So it is not learned for {purpose}."
             )
     return to_arrays(learned)

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from newsmill.errors import InputError
 from newsmill.inputs.settings import InputSettings
 from newsmill.pipeline.job import Context, NothingToDo, job
+from newsmill.plurals import counted
 from newsmill.ranking.articles import LISTING_READS, Articles
 from newsmill.ranking.candidates import CandidateSettings, Chooser, Moment
 from newsmill.ranking.readers import HistorySettings
@@ -61,18 +62,18 @@ def candidates(view: View, settings: Settings, context: Context) -> tuple[pa.Tab
     """Choose the most read and the newest of the articles that may be shown."""
     if ARTICLES.name not in view and ARTICLE_COUNTS.name not in view:
         raise NothingToDo("no articles and no dated clicks")
-    counted = State.load(view, settings, microseconds(context.cutoff), [ArticleCounts])
-    articles, counts = Articles(counted.ids, view), counted[ArticleCounts]
+    loaded = State.load(view, settings, microseconds(context.cutoff), [ArticleCounts])
+    articles, counts = Articles(loaded.ids, view), loaded[ArticleCounts]
     _check_placements(articles.masks.labels, settings)
     limits = settings[CandidateSettings], settings[RuleSettings].max_age_hours
-    chosen = Chooser(counts, articles, *limits).choose(Moment.at(counted.now))
+    chosen = Chooser(counts, articles, *limits).choose(Moment.at(loaded.now))
     if not len(chosen.numbers):
         barred = "barred by [rules], " * (BLOCKED.name in view)
         barred += "spam, " * bool(articles.is_spam.array.any())
         raise NothingToDo(
             f"every article is {barred}cancelled, withheld, expired, embargoed or not yet published"
         )
-    ids = counted.ids.named(chosen.numbers)
+    ids = loaded.ids.named(chosen.numbers)
     wanted = [ids]
     if articles.has_catalogue and HISTORIES.name in view:
         _report_unknown(counts, articles, chosen.moment.counted, context)
@@ -128,7 +129,8 @@ def _report_unknown(
         example = max(ids[number] for number in unknown[rates == rates.max()])
         usual = min(ids[number] for number in np.flatnonzero(is_article))
         context.notes.append(
-            f"{len(unknown):,} of the {is_named.sum():,} articles that the logs name are not among "
-            f"the articles, and are never listed. The most read is {example!r}, "
+            f"The logs name {counted(is_named.sum(), 'article')}, of which "
+            f"{counted(len(unknown), 'is', 'are')} not among the articles, and never listed. "
+            f"The most read is {example!r}, "
             f"and an article's id looks like {usual!r}."
         )

@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 
 from newsmill.pipeline.job import Context, job
 from newsmill.pipeline.window import WindowSettings, latest_clicks
+from newsmill.plurals import counted
 from newsmill.settings import Section
 from newsmill.warehouse.schemas import LONG, TEXT, Table, columns
 
@@ -45,7 +46,7 @@ def crawlers(
     [(count, theirs)] = found.agg(F.count("*"), F.sum("clicks")).collect()
     if count:
         context.notes.append(
-            f"Likely crawlers, with over {limit:,} clicks in a day: {count:,}, who made "
+            f"Likely crawlers, with over {counted(limit, 'click')} in a day: {count:,}, who made "
             f"{theirs / total:.1%} of the clicks. Models cap them; see the table crawlers."
         )
     return found

@@ -12,6 +12,7 @@ from newsmill.jobs.readers.clients import article_text, client_articles
 from newsmill.models.text.shingles import shingles
 from newsmill.pipeline.frames import map_batches, or_empty
 from newsmill.pipeline.job import Context, job
+from newsmill.plurals import counted
 from newsmill.settings import Section
 from newsmill.warehouse.schemas import DUPLICATES, LONG, REAL, TEXT, TIME, Table, columns
 
@@ -155,5 +156,6 @@ def _report(taken: DataFrame, found: DataFrame, context: Context) -> None:
         "match_rate": round(rate, 4),
     }
     context.notes.append(
-        f"Matched {matched:,} of {given:,} published articles ({rate:.0%}) to wire stories."
+        f"Matched {matched:,} of {counted(given, 'published article')} ({rate:.0%}) "
+        "to wire stories."
     )

@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 
 from newsmill.pipeline.frames import or_empty
 from newsmill.pipeline.job import Context, NothingToDo, StartOver, job
+from newsmill.plurals import counted
 from newsmill.warehouse.decisions.senders import FETCHED
 from newsmill.warehouse.event_log.request_ids import MILLION
 from newsmill.warehouse.schemas import CLICKS, IMPRESSIONS, LONG, TEXT, Table, columns
@@ -47,9 +48,9 @@ def _matched(
     addresses = log.where(F.col("article_id").rlike(ADDRESS))
     if earlier is None and addresses.isEmpty():
         raise NothingToDo("the log names no URLs")
-    counted = addresses.groupBy("article_id").count().join(articles, "article_id", "left_anti")
+    by_url = addresses.groupBy("article_id").count().join(articles, "article_id", "left_anti")
     match = F.struct("found", "namesakes")
-    sought = counted.withColumn("keys", _sought("article_id")).unionByName(
+    sought = by_url.withColumn("keys", _sought("article_id")).unionByName(
         or_empty(context.spark, earlier, CLICK_MATCHES).select("keys", match.alias("was")),
         allowMissingColumns=True,
     )
@@ -64,8 +65,9 @@ def _matched(
     if not rows:
         raise NothingToDo("the log's URLs are the articles' ids")
     context.counters |= {"with a URL": rows, "matched": rows - unmatched}
+    naming = counted(rows, f"{name.removesuffix('s')} that names", f"{name} that name")
     context.notes.append(
-        f"{rows - unmatched:,} of {rows:,} {name} that name a URL ({1 - unmatched / rows:.1%}) "
+        f"{rows - unmatched:,} of {naming} a URL ({1 - unmatched / rows:.1%}) "
         "match an article's url."
         + " The rest keep their URL, and are never listed."
         * bool(unmatched)

@@ -17,6 +17,7 @@ from newsmill.errors import InputError
 from newsmill.pipeline.frames import collect, map_batches
 from newsmill.pipeline.job import Context, job
 from newsmill.pipeline.visibility import is_public
+from newsmill.plurals import counted
 from newsmill.settings import Section
 from newsmill.warehouse.columns import flatten, owners, positions
 from newsmill.warehouse.schemas import CLICKS, LABEL_FIELDS, LONG, QUOTED, columns
@@ -201,7 +202,7 @@ def _report(lengths: DataFrame, count: int, context: Context) -> None:
         "history_most": most,
     }
     context.notes.append(
-        f"The readers are synthetic ({count:,} in all, with histories of {least:,} to {most:,} "
-        f"articles, median {median:,.0f}, mean {mean:,.0f}), so scores on them are no evidence "
-        "of quality."
+        f"The readers are synthetic ({count:,} in all, with histories of {least:,} to "
+        f"{counted(most, 'article')}, median {median:,.0f}, mean {mean:,.0f}), "
+        "so scores on them are no evidence of quality."
     )

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from newsmill.plurals import counted
+
 # Fewer articles than this may really all be about one subject, so they aren't tested for collapse.
 FEWEST = 20
 NEARLY_ALL = 0.9
@@ -25,7 +27,8 @@ def degenerate(vectors: np.ndarray, may_be_binary: bool = False) -> str | None:
     """Say what is wrong with a sample of article vectors, one in each row, or give None."""
     count = len(vectors)
     if broken := int((~np.isfinite(vectors)).any(axis=1).sum()):
-        return f"{broken:,} of {count:,} article vectors hold values that are not finite"
+        hold = counted(count, "article vector holds", "article vectors hold")
+        return f"{broken:,} of {hold} values that are not finite"
     if count < FEWEST:
         return None
     lengths = np.linalg.norm(vectors.astype(np.float64), axis=1)
@@ -70,7 +73,7 @@ def without_gain(sample: Sequence[float], steps: int) -> str | None:
     before, after = sample
     if after < (1 - LEAST_GAIN) * before:
         return None
-    return f"its loss went from {before:,.1f} to {after:,.1f} in {steps:,} steps"
+    return f"its loss went from {before:,.1f} to {after:,.1f} in {counted(steps, 'step')}"
 
 
 def _stuck_share(vectors: np.ndarray) -> float:
@@ -80,6 +83,6 @@ def _stuck_share(vectors: np.ndarray) -> float:
     """
     low, high = vectors.min(axis=0), vectors.max(axis=0)
     margin = CLOSE * (high - low)
-    counted = (np.abs(vectors) > margin) & (margin > 0)
+    is_counted = (np.abs(vectors) > margin) & (margin > 0)
     at_extreme = (vectors <= low + margin) | (vectors >= high - margin)
-    return (at_extreme & counted).sum() / max(counted.sum(), 1)
+    return (at_extreme & is_counted).sum() / max(is_counted.sum(), 1)

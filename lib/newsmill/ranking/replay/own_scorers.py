@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from newsmill.errors import InputError
+from newsmill.plurals import counted
 from newsmill.ranking.own_scores import checked
 from newsmill.ranking.replay.baselines import Models, is_built_in
 from newsmill.ranking.replay.moments import Requests
@@ -132,7 +133,8 @@ def _scores(name: str, function: Function, request: Request) -> np.ndarray:
         returned = function(given)
         returned = list(returned) if isinstance(returned, Iterator) else returned
     except Exception as error:
-        error.add_note(f"Raised by {scorer} {place}, with {len(request.history)} earlier clicks.")
+        clicks = counted(len(request.history), "earlier click")
+        error.add_note(f"Raised by {scorer} {place}, with {clicks}.")
         raise
     return checked(returned, ids, given.article_ids, scorer, place)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from newsmill.plurals import counted
 from newsmill.ranking.articles import Articles
 from newsmill.ranking.candidates import CandidateSettings
 from newsmill.ranking.replay.log import Log
@@ -109,13 +110,14 @@ def _notes(
             cause = (
                 "they come long after the last click" if is_silent else "the blend did no better"
             )
-        notes.append(f"{count:,} impressions were ranked by {ranker}: {cause}.")
+        impressions = counted(count, "impression was", "impressions were")
+        notes.append(f"{impressions} ranked by {ranker}: {cause}.")
     if "articles" in view:
         ids = pc.unique(shown["article_id"])
         is_new = positions(ids, view.read("articles", ["article_id"])["article_id"]) < 0
         if is_new.any():
             notes.append(
-                f"{is_new.sum():,} of the {len(ids):,} shown articles, such as "
+                f"{is_new.sum():,} of the {counted(len(ids), 'shown article')}, such as "
                 f"{ids[is_new.argmax()].as_py()!r}, are not in the release, so only the log "
                 "speaks for them. newsmill refresh --articles takes new ones in."
             )

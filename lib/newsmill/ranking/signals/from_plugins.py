@@ -13,6 +13,7 @@ import pyarrow as pa
 from newsmill.errors import InputError, PluginError
 from newsmill.plugins.declarations import DeclaredSignal, failure
 from newsmill.plugins.loading import PluginSignalSettings, recorded_signals
+from newsmill.plurals import counted
 from newsmill.ranking.own_scores import checked
 from newsmill.ranking.readers import Pairs, Readers
 from newsmill.ranking.signals import SIGNALS
@@ -145,7 +146,7 @@ class _Scores:
 
     def _asked(self, request: _Request) -> np.ndarray:
         who, ids = f"The {self.declared}", list(request.article_ids)
-        place = f"for a reader with {len(request._clicks):,} clicks"
+        place = f"for a reader with {counted(len(request._clicks), 'click')}"
         try:
             returned = self.declared(request)
             returned = list(returned) if isinstance(returned, Iterator) else returned

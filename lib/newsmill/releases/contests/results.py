@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from newsmill.plurals import counted
 from newsmill.releases.contests.tally import Tally
 from newsmill.releases.contests.verdict import click_sequence, confidence_sequence
 from newsmill.warehouse.event_log.contest_log import ContestReader
@@ -150,7 +151,8 @@ def _verdict(found: ContestResult) -> str:
 def _evidence(found: ContestResult) -> str:
     if not any(found.counted):
         if found.hours:
-            return f"Nothing is counted until {found.hours:g} hours after a reader's first list."
+            hours = counted(found.hours, "hour")
+            return f"Nothing is counted until {hours} after a reader's first list."
         return "No reader has clicked on a shared list yet."
     if found.gain is None or found.high is None or found.low <= -1:
         return "Too few readers have clicked to say how large the difference is."

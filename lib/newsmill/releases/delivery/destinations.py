@@ -8,6 +8,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from newsmill.errors import NewsmillError
+from newsmill.plurals import counted
 from newsmill.releases.delivery import files, keys
 from newsmill.releases.delivery.lists import Lists, trending_list
 from newsmill.releases.delivery.ownership import identity
@@ -131,8 +132,8 @@ def _write(
 
 
 def _in_words(own: int, placed: int) -> str:
-    lists = "1 reader's list" if own == 1 else f"{own:,} readers' lists"
-    more = f"{placed:,} placement list{'s' * (placed != 1)}"
+    lists = counted(own, "reader's list", "readers' lists")
+    more = counted(placed, "placement list")
     return f"trending, {lists} and {more}" if placed else f"trending and {lists}"
 
 

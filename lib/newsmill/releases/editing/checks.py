@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from newsmill.inputs.settings import InputSettings
+from newsmill.plurals import counted
 from newsmill.releases.editing.outcomes import Conflict, NotFound, Refused, minute
 from newsmill.releases.upkeep import stored_settings
 from newsmill.settings import Section, Settings
@@ -129,7 +130,7 @@ class Checks:
         if (own := self.placement(placement)) and not self._may_admit(own, name):
             notes.append(f"The filters of {placement} leave it out, and a pin overrides no filter.")
         if own and self._is_older(standing, own.max_age_hours):
-            limit = f"the {own.max_age_hours:g} hours that {placement} allows"
+            limit = f"the {counted(own.max_age_hours, 'hour')} that {placement} allows"
             notes.append(f"It is older than {limit}, and a pin overrides no filter.")
         return notes
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from newsmill.inputs.fields.rejected import INCOMPLETE
 from newsmill.inputs.fields.statuses import REPORTED
 from newsmill.inputs.ingest.stats import EXPECTED
+from newsmill.plurals import counted
 from newsmill.releases.report import inputs
-from newsmill.releases.report.words import clipped, counted
+from newsmill.releases.report.words import clipped
 from newsmill.releases.upkeep import freshness, stored_settings
 from newsmill.releases.upkeep.freshness import FreshnessSettings
 from newsmill.warehouse.records import Manifest, Release
@@ -92,7 +93,7 @@ def _misdated(warehouse: Warehouse, release: Release) -> Iterator[Trouble]:
     run = warehouse.runs.get(release.run)
     hours = warehouse.hours(freshness.EVENTS, run.commit) if run.has_own_until else []
     if later := sum(hour.rows for hour in hours if hour.last > release.until + AHEAD):
-        detail = f"{counted(later, 'row')} of the logs lie far beyond the rest, and were left out"
+        detail = f"{counted(later, 'row')} of the logs lay far beyond the rest, and did not count"
         yield Trouble("Wrong dates", f"{detail}. Check the senders' clocks, and inputs.timezone")
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from newsmill.plurals import counted
 from newsmill.releases.report.scores import MOST_READ, OURS, Protocol, Score
-from newsmill.releases.report.words import counted
 from newsmill.warehouse.records import Release
 
 Tone = Literal["good", "bad", "unsure"]

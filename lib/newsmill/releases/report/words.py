@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime, tzinfo
 
+from newsmill.plurals import counted
+
 # Control characters, and the marks that would reverse the text around them.
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 METRIC_NAMES = {"ndcg": "nDCG", "mrr": "MRR", "auc": "AUC", "age hours": "age in hours"}
@@ -29,10 +31,6 @@ def figure(value: float | str | None) -> str:
     whole_digits = math.floor(math.log10(abs(value))) + 1 if value else 0
     decimals = 4 if whole_digits < -1 else min(max(4 - whole_digits, 0), 3)
     return f"{value:,.{decimals}f}".replace("-", "−")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def percent(share: float) -> str:

@@ -13,6 +13,7 @@ from itertools import count, filterfalse
 
 from newsmill.errors import NewsmillError
 from newsmill.models.analysis import indexing
+from newsmill.plurals import counted
 from newsmill.releases.search_cluster import documents
 from newsmill.releases.search_cluster.client import NOT_FOUND, Action, Client, ClusterFault, Json
 from newsmill.releases.search_cluster.settings import SearchSettings, settings_of
@@ -111,7 +112,9 @@ def _copy(client: Client, view: View, standings: Standings, tell: Tell) -> None:
     client.refresh()
     left_out = {changes.ids[key]: why for key, why in refused.items() if key in changes.ids}
     if len(left_out) > min(MAX_REFUSED, len(changes.ids) / 2):
-        raise ClusterFault(f"It refuses {len(left_out):,} articles. {min(left_out.values())}")
+        raise ClusterFault(
+            f"It refuses {counted(len(left_out), 'article')}. {min(left_out.values())}"
+        )
     if refused:
         # One that could not be retired would stay in every later generation.
         client.delete({"ids": {"values": list(refused)}})

@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from newsmill.errors import NewsmillError
 from newsmill.models.analysis.search import Query
+from newsmill.plurals import counted
 from newsmill.serving.articles.article_index import ArticleIndex
 from newsmill.serving.articles.searcher import Searcher
 from newsmill.serving.clock import wall
@@ -40,7 +41,9 @@ class Broadcaster:
     def subscribed(self, query: Query) -> Iterator[Subscriber]:
         """Queue every change from this moment on, or raise a Refusal if there is no room."""
         if len(self.subscribers) >= self._max_clients:
-            cause = f"this server takes {self._max_clients} clients: try later, or raise it"
+            cause = (
+                f"this server takes {counted(self._max_clients, 'client')}: try later, or raise it"
+            )
             raise Refusal("serve.push_clients", cause, 503)
         if not self.subscribers:
             self._seen = Snapshot(self._articles, wall())

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, BinaryIO
 
+from newsmill.plurals import counted
 from newsmill.warehouse.folder import Folder
 from newsmill.warehouse.integrity import damage
 from newsmill.warehouse.integrity.damage import DamagedFile
@@ -44,7 +45,9 @@ class DataFile:
             return stream
         if (size := stream.seek(0, os.SEEK_END)) != self.checksum.size:
             stream.close()
-            raise self.damaged(f"is damaged: it has {size:,} bytes, not {self.checksum.size:,}")
+            raise self.damaged(
+                f"is damaged: it has {counted(size, 'byte')}, not {self.checksum.size:,}"
+            )
         return io.BufferedReader(_CheckedBlocks(self, stream, self.checksum))
 
     def verify(self) -> None:

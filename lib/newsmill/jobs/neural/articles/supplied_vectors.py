@@ -7,6 +7,7 @@ from pyspark.sql import functions as F
 from newsmill.errors import InputError
 from newsmill.models.inference.encoders import uses
 from newsmill.pipeline.job import Context, job
+from newsmill.plurals import counted
 from newsmill.warehouse.decisions.rules import CANCELED
 from newsmill.warehouse.schemas import ARTICLE_VECTORS, Arrays, Model
 
@@ -41,7 +42,7 @@ def supplied_article_vectors(
     length, size = int(vector_format["dimensions"]), F.size("vector")
     for [other] in supplied_vectors.select(size).where(size != length).head(1):
         raise InputError(
-            f"The release's models know vectors of {length} numbers, and those of "
+            f"The release's models know vectors of {counted(length, 'number')}, and those of "
             f"--article-vectors now have {other}. Train new models with newsmill run."
         )
     vectors = supplied_vectors.select(ARTICLE_VECTORS.schema.names)
@@ -63,12 +64,13 @@ def _compare_ids(vectors: DataFrame, known: DataFrame, what: str, context: Conte
     (unknown, stray), (lacking, bare), (matched, _) = (found.get(n, (0, "")) for n in (1, 2, 3))
     if not matched:
         raise InputError(
-            f"--article-vectors: none of its {unknown:,} ids, such as {stray!r}, is among the "
-            f"{what}, such as {bare!r}. Give the vectors under the articles' ids, or set "
+            f"--article-vectors: none of its {counted(unknown, 'id')}, such as {stray!r}, is among "
+            f"the {what}, such as {bare!r}. Give the vectors under the articles' ids, or set "
             "encoder.kind to do without them."
         )
     context.counters |= {"unknown ids": unknown, f"{what} without a vector": lacking}
-    context.counters["summary"] = f"{matched:,} of {matched + lacking:,} {what} have a vector"
+    known_ones = counted(matched + lacking, f"{what.removesuffix('s')} has", f"{what} have")
+    context.counters["summary"] = f"{matched:,} of {known_ones} a vector"
     if unknown:
         context.notes.append(
             f"Ids of --article-vectors that are not among the {what}: {unknown:,}, such as "

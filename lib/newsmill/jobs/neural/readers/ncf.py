@@ -23,6 +23,7 @@ from newsmill.pipeline.frames import collect
 from newsmill.pipeline.job import Context, NothingToDo, Predecessor, job
 from newsmill.pipeline.warm_start import WarmStartSettings, predecessor, warm_counters
 from newsmill.pipeline.window import WindowSettings
+from newsmill.plurals import counted
 from newsmill.ranking.state.audiences import mean_embeddings
 from newsmill.ranking.state.interest import InterestSettings
 from newsmill.warehouse.columns import flatten, from_matrix, owners, to_matrix
@@ -85,11 +86,12 @@ def _first_clicks(clicks: DataFrame) -> DataFrame:
 
 def _most_read(clicks: DataFrame, settings: UserModelSettings) -> pa.Table:
     """Return the articles that get an embedding of their own, with their `count` of readers."""
-    counted = clicks.groupBy("article_id").count().where(F.col("count") >= settings.min_readers)
-    known = collect(counted.orderBy(F.desc("count"), "article_id").limit(settings.max_articles))
+    read = clicks.groupBy("article_id").count().where(F.col("count") >= settings.min_readers)
+    known = collect(read.orderBy(F.desc("count"), "article_id").limit(settings.max_articles))
     if len(known) < 2:
         raise NothingToDo(
-            f"fewer than two articles have {settings.min_readers} readers (user_model.min_readers)"
+            f"fewer than two articles have {counted(settings.min_readers, 'reader')} "
+            "(user_model.min_readers)"
         )
     return known.sort_by("article_id")
 

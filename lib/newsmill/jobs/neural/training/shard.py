@@ -10,6 +10,7 @@ import numpy as np
 
 from newsmill.errors import NewsmillError
 from newsmill.jobs.neural.training.petastorm_adapter import open_reader
+from newsmill.plurals import counted
 from newsmill.warehouse.folder import Folder
 
 Row = dict[str, np.ndarray]
@@ -37,7 +38,9 @@ class Shard:
                 batch = list(islice(rows, due - read))
                 read += len(batch)
                 if read < due:
-                    raise NewsmillError(f"Petastorm gave only {read} of {self.rows} examples")
+                    raise NewsmillError(
+                        f"Petastorm gave only {read} of {counted(self.rows, 'example')}"
+                    )
                 yield batch
 
     def _read(self, seed: int) -> Generator[Row, None, None]:
