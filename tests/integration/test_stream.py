@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -36,7 +37,7 @@ class Stream(ExitStack):
     def start(self, *words):
         log = self.folder / f"stream-{len(self.workers)}.log"
         self.workers.append(worker := self.enter_context(running([*self.words, *words], log)))
-        wait_for(lambda: "partitions." in log.read_text(), worker)
+        wait_for(lambda: re.search(r"has \d+ partition", log.read_text()), worker)
         return worker
 
     def send(self, *articles):

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from newsmill.errors import NewsmillError
+from newsmill.plurals import counted
 from newsmill.queues.cluster import DEAD, TIMEOUT_SECONDS, Cluster, KafkaDown
 from newsmill.queues.reading import POLL_SECONDS, prompt
 from newsmill.streaming.messages import Sender, dead_letter, encode
@@ -101,7 +102,7 @@ class Worker:
 
     def _assigned(self, consumer: Any, partitions: list[Any]) -> None:
         self._is_assigned = True
-        log.info("The %s has %d partitions.", self._stage.name, len(partitions))
+        log.info("The %s has %s.", self._stage.name, counted(len(partitions), "partition"))
 
     def _revoked(self, consumer: Any, partitions: list[Any]) -> None:
         gone = {(p.topic, p.partition) for p in partitions}
