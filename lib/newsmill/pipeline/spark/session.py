@@ -52,6 +52,12 @@ FRUGAL = (
 )
 # Else only one thread would die, and a task would wait for it for ever. YARN's executors end too.
 END_WHEN_FULL = "-XX:+ExitOnOutOfMemoryError"
+# Java's optimising compiler waits until code has run 10 to 20 times as often as usual. The loops
+# over rows get there at once. Spark's planning does not, and is not worth optimising.
+PATIENT = (
+    "-XX:Tier4InvocationThreshold=100000 -XX:Tier4MinInvocationThreshold=12000 "
+    "-XX:Tier4CompileThreshold=300000 -XX:Tier4BackEdgeThreshold=400000"
+)
 # In work of a few seconds, Java's optimising compiler takes a third of the time and saves none.
 SHORT_WORK = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 # Inputs below this size are short work: about 500 articles, or 50,000 clicks.
@@ -205,7 +211,7 @@ def _start_local(
     java.check_installed()
     cores = settings.cores or machine_cores()
     memory_gb = settings.memory_gb or min(max(machine_memory() // 4 // 2**30, 1), 16)
-    options = [COLLECTOR, FRUGAL, END_WHEN_FULL, *([SHORT_WORK] if is_short else [])]
+    options = [COLLECTOR, FRUGAL, END_WHEN_FULL, SHORT_WORK if is_short else PATIENT]
     properties = {
         "spark.app.name": "newsmill",
         "spark.master": f"local[{cores}]",
