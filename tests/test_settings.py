@@ -66,3 +66,8 @@ def test_the_shipped_files_load_and_only_the_local_one_is_at_the_defaults(settin
     defaults = settings.values()
     settings.read(path)
     assert (settings.values() == defaults) == (path.name == "local.toml")
+
+
+def test_a_run_records_no_feeds_address_since_it_may_hold_a_key(settings):
+    settings.assign('fetch.own_feeds=["https://wire.example/rss?key=t0ken"]')
+    assert "t0ken" not in str(settings.recorded())

@@ -83,6 +83,8 @@ class Settings:
     def recorded(self) -> Values:
         """Give what a run stores. `set` changes most of `[inputs]` only for one command's files."""
         values = self.values()
+        # No run reads these addresses, and they may hold keys.
+        values.get("fetch", {}).pop("own_feeds", None)
         if self._lasting_inputs is not None:
             kept = {key: values["inputs"][key] for key in ALWAYS_LASTING_INPUTS}
             values["inputs"] = self._lasting_inputs | kept
