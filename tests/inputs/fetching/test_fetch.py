@@ -9,10 +9,11 @@ import pytest
 from newsmill.errors import InputError, NewsmillError
 from newsmill.inputs import reading
 from newsmill.inputs.fetching import client, lists, transfer
-from newsmill.inputs.fetching.fetch import fetch
+from newsmill.inputs.fetching.fetch import fetch, source_of
 from newsmill.inputs.fetching.settings import FetchSettings
 from newsmill.inputs.files import sources
 from newsmill.inputs.settings import InputSettings
+from newsmill.warehouse.decisions.senders import sender_of
 from web_samples import PARAGRAPHS, TEXT, item, page, rss
 
 
@@ -54,14 +55,32 @@ def test_an_entry_and_its_page_are_one_article(site, run):
     assert "desk@news.example" in agent
 
 
-def test_an_entry_is_stored_under_its_feeds_address_unless_the_feed_is_the_newsrooms(site, run):
+def test_an_entry_is_stored_under_its_feeds_host_unless_the_feed_is_the_newsrooms(site, run):
     noted = '<newsmill:source xmlns:newsmill="urn:newsmill">cms.csv</newsmill:source><title>Harb'
-    site.routes["/feed?key=secret"] = feed("post-17").replace("<title>Harb", noted)
-    address = f"{site.url}/feed?key=secret"
-    [article] = run(address, max_pages=0).articles
-    assert article["source"].startswith(f"fetched:{site.url}/feed /")
-    [article] = run(address, max_pages=0, own_feeds=[address]).articles
-    assert (article["article_id"], article["source"]) == ("post-17", f"{site.url}/feed")
+    site.routes["/t0ken/feed?key=t0ken"] = feed("post-17").replace("<title>Harb", noted)
+    address = f"{site.url}/t0ken/feed?key=t0ken"
+    [fetched] = run(address, max_pages=0).articles
+    assert fetched["source"].startswith(f"fetched:{site.url} /")
+    [own] = run(address, max_pages=0, own_feeds=[address]).articles
+    assert (own["article_id"], own["source"].split()[0]) == ("post-17", site.url)
+    assert sender_of(own["source"]) is None
+    assert "t0ken" not in fetched["source"] + own["source"]
+
+
+def test_a_feed_on_a_shared_host_is_stored_under_its_path():
+    address = "https://feeds.feedburner.com/paper"
+    assert source_of(f"{address}?key=t0ken#t0ken", FetchSettings()) == f"fetched:{address}"
+
+
+@pytest.mark.parametrize(
+    "line", ["paper.example/rss", "feed://paper.example/rss", "https://paper.example/rss?key=1"]
+)
+def test_an_own_feed_may_be_spelt_as_in_the_list(tmp_path, line):
+    (tmp_path / "feeds").write_text(line)
+    [address] = lists.addresses(tmp_path / "feeds")
+    for named in (line, line.partition("?")[0]):
+        assert sender_of(source_of(address, FetchSettings(own_feeds=["", named]))) is None
+    assert sender_of(source_of(address, FetchSettings(own_feeds=["paper.example/other"])))
 
 
 def test_an_unchanged_feed_costs_one_conditional_request(site, run):

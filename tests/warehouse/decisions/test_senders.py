@@ -49,6 +49,20 @@ def test_a_version_without_a_text_claims_nothing():
     assert left_out("a", [Claim(LIAR, False, None), Claim(PAPER, True, None)]) == {LIAR}
 
 
+def test_the_host_that_an_id_names_withdraws_an_article_that_another_feed_brought():
+    claims = [Claim(LIAR, True, None), Claim(PAPER, False, None)]
+    assert left_out("https://paper.example/1", claims) == set()
+    assert left_out("post-17", claims) == {PAPER}
+
+
+@pytest.mark.parametrize("has_text", [True, False])
+def test_a_site_changes_what_0_1_0_fetched_of_it_from_any_folder_or_the_stream(has_text):
+    old = Claim(OLD, True, "https://www.paper.example/a")
+    moved = f"{PAPER} /news/{'b' * 24}/{'0' * 24}.xml"
+    later = [Claim(source, has_text, None) for source in (LIAR, PAPER, moved)]
+    assert left_out("post-17", [old, *later]) == {LIAR}
+
+
 def test_the_feed_of_an_articles_own_site_corrects_and_withdraws_it(frame, context):
     own = {"source": CMS, "headline": "first", "url": "https://www.paper.example/a-headline"}
     later = [

@@ -20,7 +20,7 @@ from newsmill.inputs.records import Unreadable
 from newsmill.inputs.settings import InputSettings
 from newsmill.inputs.web import entries, pages, prose
 from newsmill.inputs.web.entries import Entry
-from newsmill.warehouse.decisions.senders import FETCHED
+from newsmill.warehouse.decisions.senders import FETCHED, naming_part
 
 THREADS = 8
 MAX_TRIES = 5
@@ -64,9 +64,11 @@ def fetch(
 
 
 def source_of(address: str, settings: FetchSettings) -> str:
-    """Give the `source` of a feed's entries. It lacks the query, which may include an API key."""
-    bare = address.partition("?")[0]
-    return bare if {address, bare} & set(settings.own_feeds) else FETCHED + bare
+    """Give the `source` of a feed's entries. A hash tells apart the own feeds of one host."""
+    own = set(map(lists.address_in, settings.own_feeds))
+    if own & {address, address.partition("?")[0]}:
+        return f"{naming_part(address)} {prose.fingerprint(address)}"
+    return FETCHED + naming_part(address)
 
 
 def _masked(address: str) -> str:

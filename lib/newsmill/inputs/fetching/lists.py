@@ -34,8 +34,9 @@ def addresses(path: Path) -> list[str]:
         raise InputError(f"{path}: it is a feed or a page, not a list of feeds. {_CURE}")
     found = []
     for number, line in _outlines(text) if "<opml" in text else _lines(text):
+        found.append(address_in(line))
         try:
-            found.append(_address(line))
+            Target.of(found[-1])
         except Refusal as refusal:
             raise InputError(f"{path}, line {number}: {refusal}. {_CURE}") from None
     if not found:
@@ -59,10 +60,8 @@ def _lines(text: str) -> list[tuple[int, str]]:
     return lines[has_heading:]
 
 
-def _address(line: str) -> str:
+def address_in(line: str) -> str:
+    """Give the address that a line of the list stands for, or "" if it has none."""
     if found := _ADDRESS.search(line):
-        address = re.sub("(?i)^feed:", "http:", found[0].rstrip(",;"))
-    else:
-        address = f"https://{line}" if _BARE.fullmatch(line) else ""
-    Target.of(address)
-    return address
+        return re.sub("(?i)^feed:", "http:", found[0].rstrip(",;"))
+    return f"https://{line}" if _BARE.fullmatch(line) else ""

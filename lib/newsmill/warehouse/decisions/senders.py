@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from newsmill.warehouse.hosts import host_of
 
-# A fetched version's `source` is this and the address. If it was read from the folder of `newsmill
-# fetch`, a space and the file's path follow. Files that 0.1.0 fetched have their path alone.
+# A fetched version's `source` is this and the address, at least up to its host. If it was read from
+# the folder of `newsmill fetch`, a space and the file's path follow. Files that 0.1.0 fetched have
+# their path alone.
 FETCHED = "fetched:"
 # These patterns also run in Arrow and Spark.
 IN_FETCH_FOLDER = r"/([0-9a-f]{24})/[0-9a-f]{24}\.xml"
@@ -62,11 +63,18 @@ def sender_of(source: str | None) -> Sender | None:
     return Sender(host, folder)
 
 
+def naming_part(address: str) -> str:
+    """Give no more of a feed's address than names its sender, since the rest may hold a key."""
+    bare = re.split("[?#]", address)[0]
+    is_shared = SHARED_HOSTS.fullmatch(_publisher(address))
+    return bare if is_shared else "/".join(bare.split("/")[:3])
+
+
 def left_out(article_id: str, claims: Sequence[Claim]) -> set[str]:
     """Give the sources whose versions don't count, since the id is someone else's.
 
     `claims` are in the order of arrival. Of those who gave a text, the newsroom has the id, or else
-    the host that it names, or else the first.
+    the host that it names, or else the first. That host's versions count even without a text.
     """
     fetched = {claim.source for claim in claims if claim.source and has_address(claim.source)}
     texts = [claim for claim in claims if claim.has_text] if fetched else []
@@ -74,15 +82,17 @@ def left_out(article_id: str, claims: Sequence[Claim]) -> set[str]:
         return set()
     senders = {source: sender for source in fetched if (sender := sender_of(source))}
     named = found[1] if (found := _HOST_IN_ID.match(article_id)) else None
-    names: set[str | None]
-    if urls := [claim.url for claim in texts if sender_of(claim.source) is None]:
-        # The site that publishes the newsroom's article may still correct or withdraw it.
-        names = {_publisher(address) for address in (named, *urls) if address}
-    else:
+    names: set[str | None] = set()
+    if not (urls := [claim.url for claim in texts if sender_of(claim.source) is None]):
         claimants = filter(None, (sender_of(claim.source) for claim in texts))
         holder = min(claimants, key=lambda sender: not named or sender.name != _publisher(named))
         same_feed = (s for s in senders.values() if s.folder and s.folder == holder.folder)
         names = {sender.name for sender in (holder, *same_feed)}
+        if holder.name is None:
+            # 0.1.0 noted no address, and its feed may now come by another folder or the stream.
+            urls = [claim.url for claim in texts if sender_of(claim.source) == holder]
+    # The site that publishes the article may still correct or withdraw it.
+    names |= {_publisher(address) for address in (named, *urls) if address}
     return {source for source, sender in senders.items() if sender.name not in names}
 
 
