@@ -144,6 +144,25 @@ def test_the_log_keeps_its_offsets_and_other_lines_under_a_writer(released, tmp_
     ]
 
 
+def test_a_strangers_cancellation_erases_no_article_that_awaits_its_release(tmp_path, capsys):
+    warehouse = format_1(tmp_path)
+    number = warehouse.commits.last_number() + 1
+    sources = {"ours": "/cms.csv", "theirs": "fetched:https://social.example"}
+    stored = [
+        {"article_id": name, "headline": f"Text of {name}", "source": source}
+        | {"received_at": NOW, "updated_at": NOW, "input_number": number, "input_order": 0}
+        for name, source in sources.items()
+    ]
+    rows = pa.Table.from_pylist(stored, ARTICLE_VERSIONS.schema)
+    added = Addition(**dict(warehouse.write_table(ARTICLE_VERSIONS, rows)))
+    warehouse.commits.create(Commit(number=number, tables={ARTICLE_VERSIONS.name: added}))
+    kill = {"status": "canceled", "source": sources["theirs"], "updated_at": LATER}
+    LogWriter(warehouse, None).append("articles", [kill | {"article_id": own} for own in sources])
+    clean(capsys, warehouse)
+    assert holders(warehouse, "Text of ours") == {"article_versions"}
+    assert holders(warehouse, "Text of theirs") == set()
+
+
 def test_the_same_version_holds_after_its_text_is_gone(stubbed):
     early = story(20, -90, version=1, url="https://news.example/early", headline="Libel")
     late = early | {"version": 2, "url": "https://news.example/late", "notes": ["Libel"]}

@@ -34,7 +34,7 @@ Edit = Callable[[str, pa.Table], pa.Table]
 
 def remove(warehouse: Warehouse) -> int:
     """Remove the texts, and count their articles. `upkeep.sweep` deletes the replaced files."""
-    canceled = Standings(warehouse, warehouse.releases.last()).canceled()
+    canceled = _canceled(warehouse)
     if not len(canceled):
         return 0
     # Vectors may come for an article without a text, or after its text was removed.
@@ -45,6 +45,16 @@ def remove(warehouse: Warehouse) -> int:
         _remove_stored(warehouse, pa.array(ids, TEXT), headlines)
     posted = blank_texts(warehouse, set(canceled.to_pylist()), _without_text)
     return len(ids | posted)
+
+
+def _canceled(warehouse: Warehouse) -> pa.Array:
+    """A fetched cancellation doesn't count if a version that no release has yet is another's."""
+    standings = Standings(warehouse, warehouse.releases.last())
+    if len(canceled := standings.canceled()):
+        versions = warehouse.input_version(ARTICLE_VERSIONS.name, warehouse.commits.last_number())
+        batches = warehouse.batches(versions, among=Among("article_id", canceled))
+        standings.post(row for batch in batches for row in batch.to_pylist())
+    return standings.canceled()
 
 
 def _with_text(warehouse: Warehouse, canceled: pa.Array) -> tuple[set[str], set[str]]:
