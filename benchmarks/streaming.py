@@ -84,7 +84,9 @@ def opened(address: str, warehouse: Path, workers: int) -> Iterator[Stream]:
         prefix = f"--set=kafka.prefix={stream.cluster.settings.prefix}"
         for number in range(workers):
             log = stream.folder / f"{number}.log"
-            worker = stack.enter_context(started(log, r"(?s)(partitions.*){4}", *words, prefix))
+            worker = stack.enter_context(
+                started(log, r"(?s)(has \d+ partition.*){4}", *words, prefix)
+            )
             stream.workers.append(psutil.Process(worker.process.pid))
         yield stream
 

@@ -74,7 +74,7 @@ def main() -> None:
         print("Starting Kafka, the workers, the statistics and the server.", flush=True)
         address = stack.enter_context(local_kafka(folder))
         stream = "stream", "--kafka", address, "-w", copy
-        stack.enter_context(started(folder / "stream.log", "partitions", *stream))
+        stack.enter_context(started(folder / "stream.log", r"has \d+ partition", *stream))
         count = "statistics", "--kafka", address, "-w", copy, "--set", "statistics.every_seconds=10"
         stack.enter_context(started(folder / "statistics.log", "Counting into", *count))
         serve = "serve", "--kafka", address, "--port", given.port, "-w", copy
