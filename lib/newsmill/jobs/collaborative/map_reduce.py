@@ -37,6 +37,8 @@ from newsmill.warehouse.store import Warehouse
 # A map task holds its events in memory, at about 300 bytes each.
 TASK_EVENTS = 1_000_000
 MAP_TASKS_PER_REDUCE = 4
+# Each map task writes a file for each share. Without a limit, the files would grow quadratically.
+MAX_SHARES = 32
 KINDS = {kind.table.name: kind for kind in MERGING}
 PARTS = TypeAdapter(list[Part])
 
@@ -56,7 +58,7 @@ def count_events(
     minutes = collect(events.groupBy(F.date_trunc("minute", time).alias("minute")).count())
     total, cores = sum(minutes["count"].to_pylist()), context.spark.sparkContext.defaultParallelism
     tasks = max(math.ceil(total / TASK_EVENTS), cores)
-    shares = math.ceil(tasks / MAP_TASKS_PER_REDUCE)
+    shares = min(math.ceil(tasks / MAP_TASKS_PER_REDUCE), MAX_SHARES)
     writers = {name: PartWriter(warehouse, table) for name, table in tables.items()}
     shared = context.broadcast(blank)
 
